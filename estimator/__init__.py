@@ -1,0 +1,9 @@
+"""Give an LSTM a state observer, with a checked proof where one exists."""
+
+from rnnlab.lazy import lazy_names
+
+_MODULES: dict[str, str] = {
+}
+
+__all__ = list(_MODULES)
+__getattr__ = lazy_names(__name__, _MODULES)

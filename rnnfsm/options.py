@@ -1,0 +1,43 @@
+"""The options of the state-machine experiments."""
+
+from dataclasses import dataclass
+
+from rnnlab.options import CaptureOptions, Options, option
+
+
+@dataclass
+class NandOptions(Options):
+    """Options of `fsm_nand`."""
+
+    literal: bool = option(False, "follow the paper's Steps 0 to 5 to the letter")
+
+
+@dataclass
+class RecordingOptions(CaptureOptions):
+    """A recording, or a machine from which to simulate one."""
+
+    machine: str | None = option(None, "a machine to compare with; without data=, simulate it")
+    steps: int = option(20_000, "rows to simulate")
+    flip: float = option(0.05, "share of simulated outputs that are wrong")
+
+
+@dataclass
+class LearnOptions(RecordingOptions):
+    """Options of `fsm_learn`."""
+
+    reset: bool = option(False, "all episodes start in the same state")
+
+
+@dataclass
+class BlindOptions(RecordingOptions):
+    """Options of `fsm_blind`."""
+
+    input_prob: str | None = option(None, "the column that holds the probability of input 1")
+
+
+@dataclass
+class TrackOptions(CaptureOptions):
+    """Options of `fsm_track`."""
+
+    machine: str | None = option(None, "a .kiss2, .dot or machine.json file, or an earlier run")
+    reset: bool = option(False, "every episode starts in the machine's initial state")
