@@ -1,0 +1,22 @@
+"""Proofs that an LSTM's observer converges, and the error bound that follows from one."""
+
+from estimator.proof.bound import ErrorBound
+from estimator.proof.certificate import Certificate, Obstacle
+from estimator.proof.checker import check
+from estimator.proof.condition import contraction, initial_scalings
+from estimator.proof.design import prove
+from estimator.proof.reach import Box, reach
+from estimator.proof.system import System
+
+__all__ = [
+    "Box",
+    "Certificate",
+    "ErrorBound",
+    "Obstacle",
+    "System",
+    "check",
+    "contraction",
+    "initial_scalings",
+    "prove",
+    "reach",
+]

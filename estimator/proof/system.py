@@ -1,0 +1,51 @@
+"""What a proof speaks of: one LSTM layer, its measurement, and the range of its inputs."""
+
+import sys
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+Array = Any  # float64; a NumPy array, or a torch tensor where gradients are wanted
+
+# The relative error allowed in each input, gate argument, state and output of the plant.
+# It covers a plant computed in float32 and a log written with six significant digits.
+ROUNDING = 1e-5
+
+
+@dataclass(frozen=True)
+class System:
+    """An LSTM of n units with m inputs and p measurements, in the network's own units.
+
+        (a_i, a_f, a_g, a_o) = W u + U h + b        PyTorch's order of gates
+        c⁺ = σ(a_f) c + σ(a_i) tanh(a_g)            h⁺ = σ(a_o) tanh(c⁺)
+        y = D c  if `on_cell`, else  C h
+
+    A bias or a known input added to y cancels in the residual, so neither appears here.
+    """
+
+    input_weight: Array  # W (4n, m)
+    recurrent_weight: Array  # U (4n, n)
+    bias: Array  # b (4n,), the sum of PyTorch's two
+    measurement: Array  # D or C (p, n)
+    on_cell: bool
+    input_low: Array  # (m,)
+    input_high: Array  # (m,)
+
+    @property
+    def units(self) -> int:
+        return int(self.recurrent_weight.shape[1])
+
+    @property
+    def outputs(self) -> int:
+        return int(self.measurement.shape[0])
+
+
+def namespace(array: Array) -> ModuleType:
+    """The module, numpy or torch, that `array` belongs to."""
+    return sys.modules[type(array).__module__.partition(".")[0]]
+
+
+def sigmoid(argument: Array) -> Array:
+    """σ, accurate in both tails."""
+    xp = namespace(argument)
+    return 1 / (1 + xp.exp(-xp.clip(argument, -60.0, 60.0)))
