@@ -3,6 +3,14 @@
 from rnnlab.lazy import lazy_names
 
 _MODULES: dict[str, str] = {
+    "Machine": "machine",
+    "read_machine": "formats",
+    "export_machine": "formats",
+    "draw_machine": "diagram",
+    "minimise": "algebra",
+    "compare": "comparison",
+    "simulate": "simulation",
+    "random_machine": "simulation",
 }
 
 __all__ = list(_MODULES)

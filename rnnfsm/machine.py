@@ -1,11 +1,14 @@
 """A deterministic Mealy machine, possibly partial, as two tables."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 UNDEFINED = -1
+THIN = 10  # a transition that a recording took fewer times than this is weak evidence
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,7 +16,7 @@ class Machine:
     """In state `s`, input `i` gives the output `output[s, i]` and leads to `next_state[s, i]`.
 
     The tables hold positions in `states` and `outputs`, or `UNDEFINED` for a transition
-    that is not specified or was never seen.
+    that is not specified or was never seen: both tables, or neither.
     """
 
     states: tuple[str, ...]
@@ -25,3 +28,37 @@ class Machine:
     initial: int | None = None
     input_columns: tuple[str, ...] = ()
     output_columns: tuple[str, ...] = ()
+    dont_care: bool = False  # a `-` in an output stands for either bit, as in KISS2
+
+    @property
+    def defined(self) -> NDArray[np.bool_]:
+        """(states, inputs): which transitions exist."""
+        return self.next_state != UNDEFINED
+
+    @property
+    def thin(self) -> NDArray[np.bool_]:
+        """(states, inputs): which transitions rest on fewer than `THIN` recorded rows."""
+        return self.defined & (False if self.counts is None else self.counts < THIN)
+
+    def allows(self, symbols: Sequence[str]) -> NDArray[np.bool_]:
+        """(outputs, symbols): whether each output may appear as each of the given symbols."""
+        table = np.zeros((len(self.outputs), len(symbols)), bool)
+        position = {symbol: index for index, symbol in enumerate(symbols)}
+        for row, output in zip(table, self.outputs, strict=True):
+            if self.dont_care and "-" in output:
+                pattern = re.compile(re.escape(output).replace(r"\-", "."))
+                row[:] = [pattern.fullmatch(symbol) is not None for symbol in symbols]
+            elif output in position:
+                row[position[output]] = True
+        return table
+
+
+def positions(symbols: Sequence[str], alphabet: Sequence[str]) -> NDArray[np.int32]:
+    """Where each of `symbols` stands in `alphabet`, or `UNDEFINED`."""
+    position = {symbol: index for index, symbol in enumerate(alphabet)}
+    return np.array([position.get(symbol, UNDEFINED) for symbol in symbols], np.int32)
+
+
+def numbered(count: int, prefix: str = "s") -> tuple[str, ...]:
+    """The names s0, s1, ..."""
+    return tuple(f"{prefix}{index}" for index in range(count))
