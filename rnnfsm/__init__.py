@@ -11,6 +11,10 @@ _MODULES: dict[str, str] = {
     "compare": "comparison",
     "simulate": "simulation",
     "random_machine": "simulation",
+    "exact_autocorrelation": "autocorrelation",
+    "ElmanNetwork": "elman",
+    "AutocorrelationLoss": "loss",
+    "emulate_nand": "paper.experiment",
 }
 
 __all__ = list(_MODULES)

@@ -1,0 +1,1 @@
+"""Namimatsu et al., *Emulating FSM using RNN based on Autocorrelation*."""
