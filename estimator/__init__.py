@@ -3,6 +3,13 @@
 from rnnlab.lazy import lazy_names
 
 _MODULES: dict[str, str] = {
+    "Estimates": "observer",
+    "LSTMCell": "modules",
+    "LSTMObserver": "modules",
+    "Network": "network",
+    "Observer": "observer",
+    "load": "storage",
+    "read_network": "weights",
 }
 
 __all__ = list(_MODULES)

@@ -1,0 +1,157 @@
+"""A network and its gain, run in the plant's units: over a whole log, or in a control loop."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from estimator import kernels, runtime
+from estimator.gains import Gain, Kalman, Schedule
+from estimator.network import Floats, Network
+from estimator.proof import Certificate, check
+from estimator.proving import proof_system
+from rnnlab.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """What an observer made of a log. No row depends on a later one."""
+
+    states: Floats  # (rows, state): c of every layer, then h of every layer
+    predictions: Floats  # (rows, outputs): made before that row's measurement is used
+
+
+class Observer:
+    """Tracks a network's state from its inputs and measured outputs.
+
+    `gain` is one of those in `estimator.gains`. A certificate is checked against the weights
+    here, so an observer that holds one is proved.
+    """
+
+    def __init__(self, network: Network, gain: Gain = None) -> None:
+        _check_gain(network, gain)
+        self.network, self.gain = network, gain
+        self._arrays = runtime.network_arrays(network), runtime.gain_arrays(network, gain)
+        self._open_loop = runtime.gain_arrays(network, None)
+        widths = network.inputs, network.outputs, network.size, network.outputs
+        self._row = tuple(np.zeros((1, width)) for width in widths)
+        self._views = self._row[0][0], self._row[1][0], self._row[3][0]
+        self.reset()
+
+    @property
+    def certificate(self) -> Certificate | None:
+        """The proof, if there is one."""
+        return self.gain if isinstance(self.gain, Certificate) else None
+
+    @property
+    def state(self) -> Floats:
+        """The estimate after the last `step`: c of every layer, then h of every layer."""
+        return self._memory[0][0, : self.network.size].copy()
+
+    def reset(self) -> None:
+        """Forget every row so far."""
+        self._memory = runtime.fresh_memory(self.network, self.gain)
+
+    def step(self, u: ArrayLike, y: ArrayLike | None = None) -> Floats:
+        """Take one row, and return the output that was predicted before `y` was used.
+
+        `y` is the output measured after `u` acted. None, or NaN for one output, is no measurement.
+        """
+        inputs, outputs, prediction = self._views
+        _put(inputs, u, "u")
+        if y is None:
+            outputs.fill(np.nan)
+        else:
+            _put(outputs, y, "y")
+        if kernels.track(*self._arrays, self._memory, *self._row) >= 0:
+            raise InputError(f"u={u} and y={y} must be finite; only y may be NaN, if not measured")
+        return prediction.copy()
+
+    def forecast(self, inputs: ArrayLike) -> Floats:
+        """The outputs (rows, outputs) that `step` would predict with no further measurement."""
+        memory = tuple(part.copy() for part in self._memory)
+        gain = self._open_loop if isinstance(self.gain, Kalman) else self._arrays[1]
+        return self._track(gain, memory, inputs, None).predictions
+
+    def run(self, inputs: ArrayLike, outputs: ArrayLike | None = None) -> Estimates:
+        """Track a whole log from a fresh start. The state that `step` holds is left alone."""
+        memory = runtime.fresh_memory(self.network, self.gain)
+        return self._track(self._arrays[1], memory, inputs, outputs)
+
+    def _track(
+        self,
+        gain: kernels.Arrays,
+        memory: kernels.Arrays,
+        inputs: ArrayLike,
+        outputs: ArrayLike | None,
+    ) -> Estimates:
+        u, y = as_log(self.network, inputs, outputs)
+        states, predictions = np.empty((len(u), self.network.size)), np.empty(y.shape)
+        kernels.track(self._arrays[0], gain, memory, u, y, states, predictions)
+        return Estimates(states, predictions)
+
+
+def as_log(network: Network, inputs: ArrayLike, outputs: ArrayLike | None) -> tuple[Floats, Floats]:
+    """Inputs and outputs as checked (rows, columns) arrays; no outputs gives all NaN."""
+    u = _as_columns(inputs, network.inputs, "input")
+    unmeasured = np.full((len(u), network.outputs), np.nan)
+    y = unmeasured if outputs is None else _as_columns(outputs, network.outputs, "output")
+    if len(y) != len(u):
+        raise InputError(f"there are {len(u)} rows of inputs but {len(y)} of outputs")
+    for name, wrong in (("an input", ~np.isfinite(u)), ("an output", np.isinf(y))):
+        if wrong.any():
+            raise InputError(f"{name} on row {wrong.any(axis=1).argmax()} is not a finite number")
+    return u, y
+
+
+def _as_columns(values: ArrayLike, columns: int, name: str) -> Floats:
+    array = np.require(values, np.float64, ["C", "W", "E"])
+    if array.ndim == 1 and columns == 1:
+        array = array[:, None]
+    if array.ndim != 2 or array.shape[1] != columns:
+        raise InputError(
+            f"the network has {columns} {name}(s), so {name}s must have shape (rows, {columns}), "
+            f"not {array.shape}"
+        )
+    return array
+
+
+def _put(target: Floats, values: ArrayLike, name: str) -> None:
+    """Copy one row in. NumPy alone would spread a single number over every column."""
+    array = np.asarray(values)
+    if array.size != len(target):
+        raise InputError(f"{name} needs {len(target)} value(s), not {array.size}")
+    target[:] = array if array.ndim < 2 else array.ravel()
+
+
+def _check_gain(network: Network, gain: Gain) -> None:
+    """The kernel does not check indices, so every shape is checked here."""
+    size, outputs = network.size, network.outputs
+    wanted: list[tuple[Floats, tuple[int, ...]]] = []
+    if isinstance(gain, Schedule):
+        basis = len(gain.opening)
+        wanted = [
+            (gain.start, (size,)),
+            (gain.mixing, (len(network.matrices.readout) + 1, basis)),
+            (gain.opening, (basis, size)),
+            (gain.stages, (max(len(gain.stages), 1), outputs * basis, size)),
+            (gain.limits, (2, size)),
+        ]
+    elif isinstance(gain, Kalman):
+        square = size, size
+        wanted = [(gain.start, (size,)), (gain.covariance, square), (gain.process, square)]
+        wanted.append((gain.noise, (outputs,)))
+    elif gain is not None:
+        if len(network.layers) > 1 or not network.cells:
+            raise InputError("a constant gain needs a single LSTM layer")
+        wanted = [(gain.gain if isinstance(gain, Certificate) else gain, (network.cells, outputs))]
+    for array, shape in wanted:
+        if array.shape != shape or not np.isfinite(array).all():
+            raise InputError(
+                f"the gain does not belong to this network: it has an array of shape "
+                f"{array.shape} where finite numbers of shape {shape} are needed"
+            )
+    if isinstance(gain, Certificate):
+        fault = check(proof_system(network, gain.input_low, gain.input_high), gain)
+        if fault:
+            raise InputError(f"the certificate does not hold for this network: {fault}")
