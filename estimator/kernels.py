@@ -10,8 +10,16 @@ import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
-from estimator import equations, scalar
-from estimator.equations import clamped_hidden, confine, gru_hidden, lstm_cell, lstm_hidden
+from estimator import scalar
+from estimator.equations import (
+    clamped_hidden,
+    clip,
+    confine,
+    gru_hidden,
+    lstm_cell,
+    lstm_hidden,
+    sigmoid,
+)
 from estimator.network import Floats
 
 Arrays = tuple[Any, ...]
@@ -19,26 +27,27 @@ Arrays = tuple[Any, ...]
 AT_REST = 1e-6  # a first residual below this is rounding: the log does start from a zero state
 NUDGE = 1e-7  # the step of the finite differences that give the Kalman filter its Jacobian
 
-_inlined = register_jitable(fastmath={"contract"}, error_model="numpy", forceinline=True)
-for _equation in (equations.sigmoid, equations.clip, lstm_cell, lstm_hidden, gru_hidden):
-    _inlined(_equation)
-_inlined(clamped_hidden)
-_inlined(confine)
+# Nothing here allocates, so numba's reference counts (`_nrt`) are off: they cost a third of a row.
+_FAST = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_helper = njit(**_FAST, no_cpython_wrapper=True)
+
+for _equation in (sigmoid, clip, lstm_cell, lstm_hidden, gru_hidden, clamped_hidden, confine):
+    register_jitable(**_FAST, forceinline=True)(_equation)
 
 
-@_inlined
+@_helper
 def _copy(target: Floats, source: Floats) -> None:
     for k in range(len(target)):
         target[k] = source[k]
 
 
-@_inlined
+@_helper
 def _fill(target: Floats, value: float) -> None:
     for k in range(len(target)):
         target[k] = value
 
 
-@_inlined
+@_helper
 def _add_product(total: Floats, vector: Floats, matrix: Floats) -> None:
     """total += vector · matrix, four rows at a time: at these sizes, faster than a BLAS call."""
     whole = len(vector) - len(vector) % 4
@@ -54,7 +63,7 @@ def _add_product(total: Floats, vector: Floats, matrix: Floats) -> None:
             total[k] += a * matrix[j, k]
 
 
-@_inlined
+@_helper
 def _dot(left: Floats, right: Floats) -> float:
     total = 0.0
     for k in range(len(left)):
@@ -62,7 +71,7 @@ def _dot(left: Floats, right: Floats) -> float:
     return total
 
 
-@register_jitable(fastmath={"contract"}, error_model="numpy")
+@_helper
 def _advance(network: Arrays, z: Floats, work: Floats, kick: Floats, box: Floats) -> None:
     """`equations.advance` on z. An empty `kick` or `box` is left out."""
     gates, projections, _, _, layers, cells, size = network
@@ -97,7 +106,7 @@ def _advance(network: Arrays, z: Floats, work: Floats, kick: Floats, box: Floats
             _add_product(h, wide, projections[layer * units :])
 
 
-@_inlined
+@_helper
 def _read(features: Floats, values: Floats, scaling: Floats, first: bool) -> None:
     """Move the lagged inputs along, and put the new ones in front."""
     count = len(values)
@@ -109,7 +118,7 @@ def _read(features: Floats, values: Floats, scaling: Floats, first: bool) -> Non
             features[k] = features[k - count]
 
 
-@_inlined
+@_helper
 def _correct(schedule: Arrays, z: Floats, residual: Floats, work: Floats, counts: Any) -> None:
     """x += (r ⊗ φ) · stages[n], as in `gains.Schedule`."""
     mixing, opening, stages, limits = schedule
@@ -131,7 +140,7 @@ def _correct(schedule: Arrays, z: Floats, residual: Floats, work: Floats, counts
         z[k] = confine(scalar, moved[k], z[k], limits[0, k], limits[1, k])
 
 
-@_inlined
+@njit(**_FAST | {"_nrt": True}, no_cpython_wrapper=True)  # np.dot asks for it
 def _spread(network: Arrays, kalman: Floats, z: Floats, work: Floats) -> None:
     """P ← A P Aᵀ + Q, where A is the Jacobian of the step that z is about to take."""
     covariance, process, jacobian, product = kalman[0], kalman[1], kalman[2], kalman[3]
@@ -151,7 +160,7 @@ def _spread(network: Arrays, kalman: Floats, z: Floats, work: Floats) -> None:
             covariance[j, k] = covariance[k, j] = covariance[j, k] + process[j, k]
 
 
-@_inlined
+@_helper
 def _condition(
     covariance: Floats, readout: Floats, z: Floats, measured: float, noise: float, work: Floats
 ) -> None:
@@ -169,7 +178,7 @@ def _condition(
             covariance[j, k] -= gain * link[k]
 
 
-@njit(cache=True, fastmath={"contract"}, error_model="numpy")
+@njit(**_FAST, cache=True)
 def track(
     network: Arrays,
     gain: Arrays,
