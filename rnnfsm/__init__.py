@@ -11,6 +11,7 @@ _MODULES: dict[str, str] = {
     "compare": "comparison",
     "simulate": "simulation",
     "random_machine": "simulation",
+    "track": "tracking.tracker",
     "exact_autocorrelation": "autocorrelation",
     "ElmanNetwork": "elman",
     "AutocorrelationLoss": "loss",
