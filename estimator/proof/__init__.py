@@ -1,11 +1,12 @@
 """Proofs that an LSTM's observer converges, and the error bound that follows from one."""
 
 from estimator.proof.bound import ErrorBound
+from estimator.proof.box import Box, reach
 from estimator.proof.certificate import Certificate, Obstacle
 from estimator.proof.checker import check
-from estimator.proof.condition import contraction, initial_scalings
 from estimator.proof.design import prove
-from estimator.proof.reach import Box, reach
+from estimator.proof.rounding import written_rounding
+from estimator.proof.scalings import contraction, initial_scalings
 from estimator.proof.system import System
 
 __all__ = [
@@ -19,4 +20,5 @@ __all__ = [
     "initial_scalings",
     "prove",
     "reach",
+    "written_rounding",
 ]

@@ -1,12 +1,15 @@
-"""The outcomes of a search for a proof."""
+"""The outcomes of a search for a proof, and the stored form of a certificate."""
 
+import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
-from estimator.proof.reach import Box
-from estimator.proof.system import Array
+from estimator.proof.box import Box
+from estimator.proof.system import Array, System
+from rnnlab.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -17,33 +20,75 @@ class Obstacle:
 
 
 @dataclass(frozen=True)
+class Evidence:
+    """A rate, and the weights with which the condition of `condition.py` holds at that rate."""
+
+    rate: float
+    cell_norm: Array  # Pc (n, n)
+    gate_norm: Array  # the diagonal of Pz (n,)
+    multipliers: Array  # λ (6, n)
+
+
+@dataclass(frozen=True)
 class Certificate:
-    """A gain, and the evidence that the observer's error falls at `rate`."""
+    """A gain, the box that its observer is clamped to, and the evidence that it converges."""
 
     gain: Array  # K (n, p)
-    rate: float
-    open_loop_rate: float | None  # what is provable with K = 0; None if nothing below 1 is
     box: Box
-    input_low: Array
-    input_high: Array
-    scalings: Array
+    input_low: Array  # (m,)
+    input_high: Array  # (m,)
+    evidence: Evidence
+    open_loop: Evidence | None  # the same for K = 0, if that too was proved
+    seal: Array  # (32,) bytes, from `seal_of`
+
+    @property
+    def rate(self) -> float:
+        """The factor by which the error falls in each step, at least, in the norm of `evidence`."""
+        return self.evidence.rate
+
+    @property
+    def open_loop_rate(self) -> float | None:
+        """The rate proved with no gain, in a norm of its own; None if none below 1 was."""
+        return self.open_loop.rate if self.open_loop else None
 
     def to_arrays(self) -> dict[str, Array]:
         """A flat dict of contiguous arrays, as safetensors stores them."""
-        fields = {**vars(self), **vars(self.box), "open_loop_rate": self.open_loop_rate or np.nan}
-        return {k: np.array(v, float, order="C") for k, v in fields.items() if k != "box"}
+        flat: dict[str, Any] = {}
+        for name, value in vars(self).items():
+            if isinstance(value, Box | Evidence):
+                flat |= {f"{name}.{key}": part for key, part in vars(value).items()}
+            elif value is not None:
+                flat[name] = value
+        return {name: np.array(value, order="C") for name, value in flat.items()}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> "Certificate":
         """The inverse of `to_arrays`. Other keys are ignored."""
-        box = Box(*(arrays[name] for name in Box.__annotations__))
-        opened = float(arrays["open_loop_rate"])
-        return cls(
-            arrays["gain"],
-            float(arrays["rate"]),
-            opened if opened < 1 else None,
-            box,
-            arrays["input_low"],
-            arrays["input_high"],
-            arrays["scalings"],
-        )
+
+        def parts(name: str, kind: type) -> list[Any]:
+            return [arrays[f"{name}.{field.name}"] for field in fields(kind)]
+
+        def evidence(name: str) -> Evidence:
+            rate, *weights = parts(name, Evidence)
+            return Evidence(rate.item(), *weights)
+
+        try:
+            return cls(
+                arrays["gain"],
+                Box(*parts("box", Box)),
+                arrays["input_low"],
+                arrays["input_high"],
+                evidence("evidence"),
+                evidence("open_loop") if "open_loop.rate" in arrays else None,
+                arrays["seal"],
+            )
+        except KeyError as missing:
+            raise InputError(f"the certificate lacks {missing}; design the gain again") from None
+
+
+def seal_of(system: System, gain: Array) -> Array:
+    """SHA-256 of the weights, measurement, range and gain that a certificate was made for."""
+    digest = hashlib.sha256()
+    for value in (*vars(system).values(), gain):
+        digest.update((np.asarray(value, "<f8") + 0.0).tobytes())  # adding 0 turns −0 into 0
+    return np.frombuffer(digest.digest(), np.uint8)

@@ -1,63 +1,59 @@
-"""The condition under which the observer's error contracts."""
+"""The condition under which the observer's error contracts. Solvers and checker all read it here.
 
-from estimator.proof.reach import Box, gate_range
-from estimator.proof.system import Array, System, namespace, sigmoid
+The error is e = (e_c, e_z), where z is the output gate's argument, so that h = σ(z) tanh(c). Each
+uncertain slope of `slopes.py` multiplies one signal p, and is its middle plus a part within its
+radius r. Those parts add up to w_h in e_h and to w_c in the next e_c. By Cauchy–Schwarz, for any
+multipliers λ > 0 and for each neuron,
 
+    τ w² ≤ Σ λ p²    with    1/τ = Σ r²/λ,    summed over the slopes that make up that w.
 
-def slopes(system: System, box: Box) -> tuple[Array, Array]:
-    """Centres and radii (6, n) of Δt, Δo, F, Δi, Δf, Δg."""
-    xp = namespace(system.bias)
-    low, high = gate_range(system, box.hidden_low, box.hidden_high)
-    near, far = xp.clip(0 * low, low, high), xp.maximum(-low, high)
-    steep, flat = (sigmoid(a) * sigmoid(-a) for a in (near, far))
-    least, most = sigmoid(low), sigmoid(high)
-    g_low, g_high = xp.tanh(low[2]), xp.tanh(high[2])
-    lower = [
-        0 * most[3],
-        xp.tanh(box.cell_low) * steep[3],
-        least[1],
-        xp.minimum(g_low * steep[0], g_low * flat[0]),
-        box.cell_low * steep[1],
-        least[0] * (1 - xp.tanh(far[2]) ** 2),
-    ]
-    upper = [
-        most[3],
-        xp.tanh(box.cell_high) * steep[3],
-        most[1],
-        xp.maximum(g_high * steep[0], g_high * flat[0]),
-        box.cell_high * steep[1],
-        most[0] * (1 - xp.tanh(near[2]) ** 2),
-    ]
-    a, b = xp.stack(lower), xp.stack(upper)
-    return (b + a) / 2, (b - a) / 2
+With ‖e‖² = e_cᵀ Pc e_c + e_zᵀ Pz e_z, the error falls at the rate ρ if, for every v = (e, w) ≠ 0,
+
+    ‖e⁺‖² + Σ λ p²  <  ρ² ‖e‖² + Σ τ w².
+"""
+
+from dataclasses import dataclass
+
+from estimator.proof.box import Box
+from estimator.proof.slopes import slope_ranges
+from estimator.proof.system import Array, System, namespace
+
+FAMILIES = (slice(0, 2), slice(2, 6))  # the slopes that make up w_h, and those that make up w_c
 
 
-def initial_scalings(system: System) -> Array:
-    """A flat vector of free numbers from which P and the multipliers are made."""
-    n, xp = system.units, namespace(system.bias)
-    return xp.zeros(n * n + 7 * n, dtype=xp.float64, device=system.bias.device)
+@dataclass(frozen=True)
+class Condition:
+    """Each signal of the condition, as a linear map of v = (e_c, e_z, w_h, w_c)."""
+
+    next_cell: Array  # (n, 4n) e_c⁺ before the correction −K e_y
+    next_gate: Array  # (n, 4n) e_z⁺
+    output: Array  # (p, 4n) e_y
+    channels: Array  # (6, n, 4n) the signals p
+    radius: Array  # (6, n)
+
+    @property
+    def units(self) -> int:
+        return int(self.next_cell.shape[0])
+
+    def corrected(self, gain: Array) -> Array:
+        """The map (n, 4n) to e_c⁺."""
+        return self.next_cell - gain @ self.output
+
+    def spread(self, multipliers: Array) -> Array:
+        """1/τ (2n,), for w_h and then w_c."""
+        shares = self.radius**2 / multipliers
+        return namespace(shares).concatenate([shares[family].sum(0) for family in FAMILIES])
 
 
-def factors(system: System, scalings: Array) -> tuple[Array, Array, Array]:
-    n, xp = system.units, namespace(scalings)
-    free = scalings[: n * n].reshape(n, n)
-    rest = xp.exp(scalings[n * n :].reshape(7, n) - 1)
-    return xp.tril(free, -1) + xp.diag(xp.exp(xp.diag(free))), rest[0], rest[1:]
-
-
-def contraction(system: System, box: Box, gain: Array, scalings: Array, rate: float = 1.0) -> Array:
-    """A matrix M such that ‖M‖₂ < 1 proves that the error falls at `rate`."""
-    n, xp = system.units, namespace(scalings)
-    mid, radius = slopes(system, box)
-    root, z_root, weights = factors(system, scalings)
-    eye = xp.eye(4 * n, dtype=xp.float64, device=scalings.device).reshape(4, n, 4 * n)
-    e_c, e_z = xp.linalg.solve(root, eye[0]) / rate, eye[1] / z_root[:, None] / rate
-    spread = (radius / weights) ** 2
-    mid = mid[:, :, None]
-    e_h = mid[0] * e_c + mid[1] * e_z + xp.sqrt(spread[:2].sum(0))[:, None] * eye[2]
+def condition_of(system: System, box: Box) -> Condition:
+    """The condition for a plant in `box` and an observer clamped to it."""
+    xp, n = namespace(system.bias), system.units
+    middle, radius = slope_ranges(system, box)
+    identity = xp.eye(4 * n, dtype=middle.dtype, device=middle.device)
+    e_c, e_z, w_h, w_c = identity.reshape(4, n, 4 * n)
+    e_h = middle[0][:, None] * e_c + middle[1][:, None] * e_z + w_h
     gates = (system.recurrent_weight @ e_h).reshape(4, n, 4 * n)
-    p = xp.concatenate([xp.stack([e_c, e_z, e_c]), gates[:3]])
-    step = (mid[2:] * p[2:]).sum(0) + xp.sqrt(spread[2:].sum(0))[:, None] * eye[3]
-    step = step - gain @ system.measurement @ (e_c if system.on_cell else e_h)
-    channels = (weights[:, :, None] * p).reshape(6 * n, 4 * n)
-    return xp.concatenate([root @ step, z_root[:, None] * gates[3], channels])
+    channels = xp.concatenate([xp.stack([e_c, e_z, e_c]), gates[:3]])
+    next_cell = (middle[2:, :, None] * channels[2:]).sum(0) + w_c
+    output = system.measurement @ (e_c if system.on_cell else e_h)
+    return Condition(next_cell, gates[3], output, channels, radius)

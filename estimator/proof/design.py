@@ -1,13 +1,27 @@
 """Find a gain and its proof."""
 
+from dataclasses import replace
+from typing import Literal
+
 import numpy as np
 
-from estimator.proof.certificate import Certificate, Obstacle
-from estimator.proof.checker import check
-from estimator.proof.condition import contraction, initial_scalings
-from estimator.proof.reach import Box, reach
+from estimator.proof.box import Box, gate_error, reach
+from estimator.proof.certificate import Certificate, Obstacle, seal_of
+from estimator.proof.checker import check, holds
+from estimator.proof.condition import Condition, condition_of
+from estimator.proof.cost import BoundCost
+from estimator.proof.obstacles import hopeless, stalled
+from estimator.proof.scalings import Candidate, Scalings, evidence_of, first_guess
 from estimator.proof.system import Array, System
+from rnnlab.errors import InputError
 from rnnlab.monitor import SILENT, Monitor
+
+MOST_UNITS = 256
+SMALL = 8  # up to this many units, SCS settles what the descent leaves in doubt
+DOUBTFUL = 1.01  # a norm this near to 1
+
+# Candidates with the gain, candidates without one, and the point that came nearest to holding.
+Outcome = tuple[list[Candidate], list[Candidate], Candidate]
 
 
 def prove(
@@ -17,52 +31,87 @@ def prove(
     gain: Array | None = None,
     scalings: Array | None = None,
     box: Box | None = None,
+    solver: Literal["descent", "scs"] = "descent",
     monitor: Monitor = SILENT,
 ) -> Certificate | Obstacle:
-    """Design a gain, or take the one given, and prove it."""
-    import torch
+    """Design the gain of the observer and prove that its error contracts, or say why not.
 
+    `noise`, the largest error of each measurement, is weighed against the rate. A given `gain` is
+    kept. `scalings` and `box` are those of a `contraction` that was trained; if they hold already,
+    a certificate is certain. Every certificate returned has passed `check`.
+    """
+    system.validate()
+    if system.units > MOST_UNITS:
+        return Obstacle(f"proofs are sought for up to {MOST_UNITS} units, not {system.units}")
+    zero = np.zeros((system.units, system.outputs))
+    if gain is not None and np.shape(gain) != zero.shape:
+        raise InputError(f"the gain must have the shape {zero.shape}, not {np.shape(gain)}")
     box = box or reach(system)
-    tensors = System(
-        **{k: v if k == "on_cell" else torch.tensor(v) for k, v in vars(system).items()}
-    )
-    limits = Box(*map(torch.tensor, vars(box).values()))
-    free = torch.tensor(initial_scalings(system) if scalings is None else scalings)
-    trial = torch.tensor(np.zeros((system.units, system.outputs)) if gain is None else gain)
-    variables = [free.requires_grad_(), *([trial.requires_grad_()] if gain is None else [])]
+    condition = condition_of(system, box)
+    if obstacle := hopeless(system, box, condition):
+        return obstacle
 
-    def holds(rate: float) -> bool:
-        matrix = contraction(system, box, trial.detach().numpy(), free.detach().numpy(), rate)
-        return bool(np.linalg.norm(matrix, 2) < 1 - 1e-9)
-
-    def loss() -> torch.Tensor:
-        optimiser.zero_grad()
-        matrix = contraction(tensors, limits, trial, free)
-        value = (
-            torch.logsumexp(200 * torch.linalg.eigvalsh(matrix.T @ matrix).clamp(1e-9).log(), 0)
-            / 200
-        )
-        value.backward()
-        return value
-
-    if not holds(1.0):
-        optimiser = torch.optim.LBFGS(variables, max_iter=60, line_search_fn="strong_wolfe")
-        try:
-            optimiser.step(loss)
-        except torch.linalg.LinAlgError:
-            return Obstacle("no gain satisfies the matrix inequality")
-    low, high = 0.0, 1.0
-    for _ in range(20):
-        middle = (low + high) / 2
-        low, high = (low, middle) if holds(middle) else (middle, high)
+    start = first_guess(condition, zero if gain is None else np.array(gain, float))
+    if scalings is not None:
+        start = replace(start, scalings=Scalings.from_vector(scalings, system.units))
+    half = (box.cell_high - box.cell_low) / 2
+    cost = BoundCost(half, gate_error(system, box), np.broadcast_to(noise, system.outputs))
+    search = _with_scs if solver == "scs" else _with_descent
+    closed, opened, nearest = search(condition, cost, start, gain is None, monitor)
+    best, open_loop = _cheapest(condition, cost, closed), _cheapest(condition, cost, opened)
+    if best is None:
+        return stalled(system, box, condition, nearest)
     certificate = Certificate(
-        trial.detach().numpy(),
-        high,
-        None,
+        best.gain,
         box,
         system.input_low,
         system.input_high,
-        free.detach().numpy(),
+        evidence_of(condition, best),
+        evidence_of(condition, open_loop) if open_loop else None,
+        seal_of(system, best.gain),
     )
     fault = check(system, certificate)
-    return Obstacle(fault) if fault else certificate
+    return Obstacle(f"the certificate was rejected, as {fault}") if fault else certificate
+
+
+def _with_descent(
+    condition: Condition, cost: BoundCost, start: Candidate, free_gain: bool, monitor: Monitor
+) -> Outcome:
+    from estimator.proof.descent import Search
+
+    closed, opened = Search(condition, free_gain, monitor), Search(condition, False, monitor)
+    nearest, norm = closed.find(start)
+    if norm >= 1:
+        if norm < DOUBTFUL and condition.units <= SMALL:
+            return *_with_scs(condition, cost, start, free_gain, monitor)[:2], nearest
+        return [], [], nearest
+    open_loop, norm = opened.find(replace(nearest, gain=0 * start.gain))
+    open_loops = [open_loop, opened.improve(open_loop, cost)] if norm < 1 else []
+    start = open_loops[-1] if open_loops and free_gain else nearest
+    return [start, closed.improve(start, cost)], open_loops, nearest
+
+
+def _with_scs(
+    condition: Condition, cost: BoundCost, start: Candidate, free_gain: bool, monitor: Monitor
+) -> Outcome:
+    from estimator.proof.lmi import Inequality
+
+    closed = Inequality(condition, None if free_gain else start.gain).candidates(monitor)
+    return (
+        closed,
+        Inequality(condition, 0 * start.gain).candidates(monitor) if closed else [],
+        start,
+    )
+
+
+def _cheapest(
+    condition: Condition, cost: BoundCost, candidates: list[Candidate]
+) -> Candidate | None:
+    """The candidate with the best bound, among those that the checker accepts."""
+    best, least = None, np.inf
+    for candidate in candidates:
+        evidence = evidence_of(condition, candidate)
+        price = cost.total(candidate, evidence.rate)
+        if price < least and holds(condition, candidate.gain, evidence):
+            best, least = candidate, price
+    return best

@@ -5,11 +5,16 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
+from rnnlab.errors import InputError
+
 Array = Any  # float64; a NumPy array, or a torch tensor where gradients are wanted
 
-# The relative error allowed in each input, gate argument, state and output of the plant.
-# It covers a plant computed in float32 and a log written with six significant digits.
+# The plant may be computed in float32 and logged with six significant digits. These are the
+# relative errors allowed in each term of a gate's argument or an output, and in each update of c.
 ROUNDING = 1e-5
+CELL_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,26 @@ class System:
     @property
     def outputs(self) -> int:
         return int(self.measurement.shape[0])
+
+    def validate(self) -> None:
+        """Refuse arrays that do not fit together, or that a proof cannot rest on."""
+        n, m, p = np.size(self.bias) // 4, np.size(self.input_low), len(self.measurement)
+        shapes = {
+            "input_weight": (4 * n, m),
+            "recurrent_weight": (4 * n, n),
+            "bias": (4 * n,),
+            "measurement": (p, n),
+            "input_low": (m,),
+            "input_high": (m,),
+        }
+        for name, shape in shapes.items():
+            value = getattr(self, name)
+            if np.shape(value) != shape:
+                raise InputError(f"{name} must have the shape {shape}, not {np.shape(value)}")
+            if getattr(value, "dtype", None) != np.float64 or not np.isfinite(value).all():
+                raise InputError(f"{name} must be a NumPy array of finite float64 numbers")
+        if (self.input_low > self.input_high).any():
+            raise InputError("each input's range must be given as low, high")
 
 
 def namespace(array: Array) -> ModuleType:

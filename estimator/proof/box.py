@@ -1,0 +1,147 @@
+"""A box that holds the state of an LSTM whose inputs stay in their range.
+
+While h stays in a box, c tends to the interval spanned by i·g / (1 − f), and that limits the next
+h. Starting from |h| ≤ 1, each such sweep gives a box that every run enters, from any state.
+Each box is stretched to hold zero, so a run from the zero state is in all of them throughout.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice, pairwise
+
+from estimator.proof.gates import Gates, gates_of
+from estimator.proof.system import CELL_ROUNDING, Array, System, namespace, sigmoid
+
+MOST_SWEEPS = 100
+SETTLED = 1e-3  # a sweep that shrinks every limit by less than this share is the last
+TINY = 1e-9  # tangents to log tanh are taken no nearer to zero
+
+
+@dataclass(frozen=True)
+class Box:
+    """Limits (n,) on c and h. Every run enters the box, and a run from zero never leaves it."""
+
+    cell_low: Array
+    cell_high: Array
+    hidden_low: Array
+    hidden_high: Array
+
+
+def reach(system: System, *, sweeps: int | None = None, joint: bool = True) -> Box:
+    """The box after `sweeps` sweeps, or once it has settled. Every such box is valid.
+
+    `joint=False` treats the gates as independent: a looser box, at a fifth of the cost.
+    """
+    sequence = boxes(system, joint=joint)
+    if sweeps is not None:
+        return next(islice(sequence, sweeps - 1, None))
+    for before, box in pairwise(sequence):
+        width = box.hidden_high - box.hidden_low
+        if (before.hidden_high - before.hidden_low <= (1 + SETTLED) * width).all():
+            break
+    return box
+
+
+def boxes(system: System, *, joint: bool = True) -> Iterator[Box]:
+    """Valid boxes, each with its h inside that of the one before."""
+    xp, n = namespace(system.bias), system.units
+    hidden = xp.ones_like(system.bias[: 2 * n])  # −h_low, then h_high
+    for _ in range(MOST_SWEEPS):
+        gates = gates_of(system, -hidden[:n], hidden[n:]).mirrored()
+        i, _, _, o = sigmoid(gates.high)
+        leak = sigmoid(-gates.high[1])  # the least 1 − f
+        cell = i * xp.clip(xp.tanh(gates.high[2]), 0.0, None) / leak
+        if joint:
+            cell = xp.minimum(cell, _steady_cell(gates))
+        drift = CELL_ROUNDING / leak
+        cell = (cell + drift) / xp.clip(1 - drift, 1e-12, None)
+        hidden = xp.minimum(hidden, o * xp.tanh(cell))
+        if joint:
+            hidden = xp.minimum(hidden, _next_hidden(gates, cell))
+        yield Box(-cell[:n], cell[n:], -hidden[:n], hidden[n:])
+
+
+def gate_error(system: System, box: Box) -> Array:
+    """The largest e_z = Uo e_h (n,) between two runs in `box` that share their input."""
+    return abs(system.recurrent_weight[3 * system.units :]) @ (box.hidden_high - box.hidden_low)
+
+
+def _steady_cell(gates: Gates) -> Array:
+    """An upper limit on i·g / (1 − f).
+
+    Where g > 0 its logarithm is log σ(a_i) + log tanh(a_g) − log σ(−a_f). The first two terms are
+    concave and lie under their tangents; the last is convex and lies under its chord.
+    """
+    xp = namespace(gates.centre)
+    first, last = -xp.log(sigmoid(-gates.low[1])), -xp.log(sigmoid(-gates.high[1]))
+    chord = (last - first) / (gates.high[1] - gates.low[1])
+    least = xp.clip(gates.high[2] / 4, TINY, None)
+
+    def tangent(point: Array) -> tuple[Array, Array]:
+        i, slope_i = _above_log_sigmoid(point[0], gates.centre[0])
+        g, slope_g = _above_log_tanh(xp.maximum(point[2], least), gates.centre[2])
+        return i + g + (first + last) / 2, xp.stack([slope_i, chord, slope_g, 0 * chord])
+
+    return xp.exp(xp.clip(gates.peak(tangent, gates.high), None, 100.0))
+
+
+def _next_hidden(gates: Gates, cell: Array) -> Array:
+    """An upper limit on h⁺ = σ(a_o) tanh(c⁺) while c ≤ `cell`.
+
+    Where g > 0, from a plane above c⁺ and tangents to log h⁺; elsewhere from c⁺ ≤ f·`cell`.
+    """
+    xp = namespace(cell)
+    middle, slopes = _above_next_cell(gates, cell)
+
+    def tangent(point: Array) -> tuple[Array, Array]:
+        reached = middle + (slopes * (point[:3] - gates.centre[:3])).sum(0)
+        t, slope_t = _above_log_tanh(xp.clip(reached, cell / 4, cell), middle)
+        o, slope_o = _above_log_sigmoid(point[3], gates.centre[3])
+        return t + o, xp.concatenate([slope_t * slopes, slope_o[None]])
+
+    _, f, _, o = sigmoid(gates.high)
+    rising = xp.exp(xp.clip(gates.peak(tangent, gates.high), None, 0.0))
+    return xp.maximum(rising, o * xp.tanh(f * cell + CELL_ROUNDING * (1 + cell)))
+
+
+def _above_next_cell(gates: Gates, cell: Array) -> tuple[Array, Array]:
+    """A plane above f·`cell` + i·g where g ≥ 0: its value at the centre, and its slopes (3, n).
+
+    With ī and ḡ the middles of their ranges, i·g = ī g + ḡ i − ī ḡ + (i − ī)(g − ḡ).
+    """
+    xp = namespace(cell)
+    low, high = (
+        xp.stack([a[0], a[1], 2 * xp.clip(a[2], floor, None)])
+        for a, floor in ((gates.low, 0.0), (gates.high, 1e-6))
+    )
+    slope, over = _above_sigmoid(low, high)  # tanh(a) = 2 σ(2a) − 1
+    least, most = sigmoid(low), sigmoid(high)
+    i, g = (least[0] + most[0]) / 2, least[2] + most[2] - 1
+    product = i * (2 * over[2] - 1) + g * over[0] - i * g
+    product = product + (most[0] - i) * (most[2] - least[2])
+    slopes = xp.stack([g, cell, 4 * i]) * slope
+    midway = cell * over[1] + product + CELL_ROUNDING * (1 + cell)
+    return midway + slopes[2] * (gates.centre[2] - (low[2] + high[2]) / 4), slopes
+
+
+def _above_sigmoid(low: Array, high: Array) -> tuple[Array, Array]:
+    """A line above σ on an interval, parallel to its chord: its slope, and its value midway."""
+    xp = namespace(low)
+    slope = xp.clip((sigmoid(high) - sigmoid(low)) / (high - low), 1e-30, 0.25 - 1e-12)
+    turn = 2 * xp.log((1 + xp.sqrt(1 - 4 * slope)) / (2 * xp.sqrt(slope)))  # σ′(turn) = slope
+    points = xp.stack([low, xp.clip(turn, low, high)])
+    return slope, xp.amax(sigmoid(points) - slope * (points - (low + high) / 2), 0)
+
+
+def _above_log_sigmoid(point: Array, at: Array) -> tuple[Array, Array]:
+    """The tangent to log σ at `point`: its value at `at`, and its slope."""
+    value = sigmoid(point)
+    return namespace(point).log(value) + (1 - value) * (at - point), 1 - value
+
+
+def _above_log_tanh(point: Array, at: Array) -> tuple[Array, Array]:
+    """The tangent to log tanh at `point` > 0: its value at `at`, and its slope."""
+    xp = namespace(point)
+    value = xp.tanh(point)
+    slope = 1 / value - value
+    return xp.log(value) + slope * (at - point), slope
