@@ -1,0 +1,4 @@
+defaults:
+  - folders
+  - _self_
+  - experiment: fsm_nand

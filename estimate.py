@@ -1,0 +1,6 @@
+"""Track the state of an LSTM or a state machine. `python estimate.py --help` lists the experiments."""
+
+from rnnlab.cli import estimate
+
+if __name__ == "__main__":
+    estimate()

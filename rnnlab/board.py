@@ -1,0 +1,46 @@
+"""A TensorBoard event file, written without importing torch."""
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+
+class Board:
+    """Appends events as they happen, so that TensorBoard follows a run live."""
+
+    def __init__(self, folder: Path) -> None:
+        self._name = str(folder)
+        self._records = RecordWriter((folder / f"events.out.tfevents.{time.time():.0f}").open("wb"))
+        self._write(file_version="brain.Event:2")
+
+    def scalar(self, tag: str, value: float, step: int) -> None:
+        entry = Summary.Value(tag=tag, simple_value=float(value))
+        self._write(step=int(step), summary=Summary(value=[entry]))
+
+    def image(self, tag: str, png: bytes) -> None:
+        entry = Summary.Value(tag=tag, image=Summary.Image(encoded_image_string=png))
+        self._write(summary=Summary(value=[entry]))
+
+    def compare(self, settings: Mapping[str, Any], result: Mapping[str, Any]) -> None:
+        """Make this run a row of the HParams page: settings and labels, then the numbers."""
+        labels = {key: result[key] for key in ("verdict", "guarantee") if key in result}
+        shown = {key: value for key, value in settings.items() if value is not None}
+        self._write(summary=hparams_pb(shown | labels, trial_id=self._name))
+        for key, value in result.items():
+            values = dict(enumerate(value)) if isinstance(value, list) else {"": value}
+            for index, number in values.items():
+                if isinstance(number, int | float) and len(values) <= 8:
+                    self.scalar(f"result/{key}/{index}".rstrip("/"), number, 0)
+
+    def close(self) -> None:
+        self._records.close()
+
+    def _write(self, **fields: Any) -> None:
+        self._records.write(Event(wall_time=time.time(), **fields).SerializeToString())
+        self._records.flush()

@@ -1,0 +1,80 @@
+"""The two entry points, and the one place where failures become a line and an exit status."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import hydra
+from hydra.core.config_store import ConfigStore
+from hydra.errors import HydraException
+from omegaconf.errors import OmegaConfBaseException
+
+from rnnlab.arguments import Command, choose_experiment, parse_command
+from rnnlab.errors import InputError
+from rnnlab.experiments import CONFIGS, describe_experiment, describe_script
+from rnnlab.job import run_job
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+
+def train() -> None:
+    sys.exit(main("train", sys.argv[1:]))
+
+
+def estimate() -> None:
+    sys.exit(main("estimate", sys.argv[1:]))
+
+
+def main(script: str, arguments: Sequence[str]) -> int:
+    """Run `train` or `estimate` with these command-line arguments; return the exit status."""
+    try:
+        if {"--help", "-h"} & set(arguments):
+            print(_help(script, arguments))
+        else:
+            command = parse_command(script, arguments)
+            _launch(command)
+            print(_summary(command))
+    except (InputError, OSError) as error:
+        print("error:", *str(error).splitlines(), file=sys.stderr)
+        return BAD_INPUT
+    except (HydraException, OmegaConfBaseException) as error:
+        reasons = [str(each).partition("\n")[0] for each in (error, error.__cause__) if each]
+        print("error:", ": ".join(filter(None, reasons)), file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print("interrupted: no result.json was written", file=sys.stderr)
+        return INTERRUPTED
+    return 0
+
+
+def _help(script: str, arguments: Sequence[str]) -> str:
+    program = f"python {script}.py" if sys.argv[0].endswith(".py") else f"rnnlab-{script}"
+    if any(text.startswith("experiment=") for text in arguments):
+        return describe_experiment(choose_experiment(script, arguments), program)
+    return describe_script(script, program)
+
+
+def _launch(command: Command) -> None:
+    experiment = command.experiment
+    ConfigStore.instance().store(experiment.schema, experiment.options, group="options")
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises instead of printing and exiting
+    typed, sys.argv = sys.argv, [sys.argv[0], *command.hydra_arguments]  # it reads only sys.argv
+    try:
+        hydra.main(str(CONFIGS), experiment.script, version_base="1.3")(run_job)()
+    finally:
+        sys.argv = typed
+
+
+def _summary(command: Command) -> str:
+    def lines(folder: Path) -> list[str]:
+        return json.loads((folder / "result.json").read_bytes())["summary"]
+
+    if command.sweeping:
+        jobs = sorted(command.out.glob("[0-9]*"), key=lambda folder: int(folder.name))
+        found = [f"{folder.name}: {lines(folder)[0]}" for folder in jobs]
+    else:
+        found = lines(command.out)
+    return "\n".join([*found, f"results: {command.out}"])

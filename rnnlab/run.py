@@ -1,0 +1,119 @@
+"""The folder of one run. A file appears there whole or not at all, and `result.json` last."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from io import BytesIO
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from tqdm import tqdm
+
+from rnnlab.monitor import Item, Monitor
+from rnnlab.symbols import Symbols
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.figure import Figure
+
+    from rnnlab.board import Board
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a job found: the keys of `result.json`, and the lines for the terminal."""
+
+    result: Mapping[str, Any]
+    lines: Sequence[str]
+
+
+class Run(Monitor):
+    """Shows a job's progress and stores what it makes."""
+
+    def __init__(self, folder: Path, *, quiet: bool = False) -> None:
+        self.folder = folder
+        self._quiet = quiet
+
+    @cached_property
+    def board(self) -> "Board":
+        from rnnlab.board import Board
+
+        return Board(self.folder)
+
+    def close(self) -> None:
+        if "board" in vars(self):
+            self.board.close()
+
+    def progress(self, items: Iterable[Item], label: str) -> Iterator[Item]:
+        # disable=None draws the bar on a terminal only
+        return iter(tqdm(items, label, leave=False, delay=0.3, disable=self._quiet or None))
+
+    def scalar(self, tag: str, value: float, step: int) -> None:
+        self.board.scalar(tag, value, step)
+
+    def write_bytes(self, name: str, data: bytes) -> None:
+        with self._staged(name) as path:
+            path.write_bytes(data)
+
+    def write_text(self, name: str, text: str) -> None:
+        self.write_bytes(name, text.encode())
+
+    def write_json(self, name: str, content: Mapping[str, Any]) -> None:
+        text = json.dumps(plain({"format": FORMAT, **content}), indent=2, ensure_ascii=False)
+        self.write_text(name, text + "\n")
+
+    def write_table(self, name: str, columns: Mapping[str, Any]) -> None:
+        """Write CSV. NaN, None, masked entries and unknown symbols become empty cells."""
+        import polars as pl
+
+        frame = pl.DataFrame({title: _cells(values) for title, values in columns.items()})
+        with self._staged(name) as path, path.open("wb") as file:
+            frame.write_csv(file)
+
+    def image(self, name: str, png: bytes) -> None:
+        """Store a picture as `name`.png and in TensorBoard."""
+        self.write_bytes(f"{name}.png", png)
+        self.board.image(name, png)
+
+    def figure(self, name: str, figure: "Figure") -> None:
+        png = BytesIO()
+        figure.savefig(png, format="png")
+        self.image(name, png.getvalue())
+
+    @contextmanager
+    def _staged(self, name: str) -> Iterator[Path]:
+        partial = self.folder / f".{name}.partial"
+        try:
+            yield partial
+            partial.replace(self.folder / name)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def plain(value: Any) -> Any:
+    """`value` in the types of strict JSON, which has no NaN or infinity: those become None."""
+    if isinstance(value, np.ndarray | np.generic):
+        return plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _cells(values: Any) -> "pl.Series":
+    import polars as pl
+
+    if isinstance(values, Symbols):  # the unknown code, -1, picks the final None
+        return pl.Series([*values.alphabet, None], dtype=pl.String).gather(values.codes)
+    if isinstance(values, np.ma.MaskedArray):
+        return _cells(values.data).scatter(np.flatnonzero(values.mask), None)
+    is_objects = isinstance(values, np.ndarray) and values.dtype == object
+    series = pl.Series(values.tolist() if is_objects else values, nan_to_null=True)
+    return series.cast(pl.Int8) if series.dtype == pl.Boolean else series
