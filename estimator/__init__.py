@@ -8,8 +8,11 @@ _MODULES: dict[str, str] = {
     "LSTMObserver": "modules",
     "Network": "network",
     "Observer": "observer",
+    "Tracking": "tracking",
     "load": "storage",
     "read_network": "weights",
+    "track": "tracking",
+    "run_paper": "paper",
 }
 
 __all__ = list(_MODULES)

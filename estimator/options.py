@@ -9,12 +9,27 @@ from rnnlab.options import DataOptions, Options, option
 class PaperOptions(Options):
     """Options of `lstm_paper`."""
 
+    steps: int = option(60, "rows to simulate")
+    noise_bound: float = option(0.0, "the largest error of the measurement; the noise is uniform")
+
 
 @dataclass
 class TrackOptions(DataOptions):
     """Options of `lstm_track`."""
 
     model: str | None = option(None, "a state dict (.pt, .safetensors, .npz, .json), or a run")
+    observer: str | None = option(None, "gain, ekf or open_loop; by default gain, or the run's own")
+    prove: bool = option(True, "look for a proved gain first; false designs one from the data")
+    input_range: str | None = option(None, "such as -1,1, or a pair for each; by default the log's")
+    noise_bound: str | None = option(None, "the largest measurement error; a proof turns it to bound")
+    cells: str | None = option(None, "measure these cell states, such as 0, in place of the head")
+    D: str | None = option(None, "measure y = D c, such as [[1,0,0]], in place of the head")
+    input_mean: str | None = option(None, "the network was trained on (u - mean) / scale")
+    input_scale: str | None = option(None, "one number, or one for each input")
+    output_mean: str | None = option(None, "likewise for the outputs")
+    output_scale: str | None = option(None, "one number, or one for each output")
+    lags: int | None = option(None, "the network also reads this many earlier rows, newest first")
+    skip: str | None = option(None, "add the scaled input to the output: true, false or a matrix")
 
 
 @dataclass
