@@ -94,6 +94,16 @@ def measure(xp: Any, matrices: Matrices, state: Array, features: Array) -> Array
     return xp.hstack([state, features]) @ matrices.readout + matrices.offset
 
 
+def basis(xp: Any, mixing: Array, state: Array, features: Array) -> Array:
+    """φ = tanh((x, features, 1) · mixing), the functions of the state that a gain is built from."""
+    return xp.tanh(xp.hstack([state, features]) @ mixing[:-1] + mixing[-1:])
+
+
+def products(xp: Any, residual: Array, phi: Array) -> Array:
+    """r ⊗ φ. A scheduled gain's correction is this times the matrix of its stage."""
+    return xp.hstack([residual[:, k : k + 1] * phi for k in range(residual.shape[1])])
+
+
 def confine(xp: Any, corrected: Array, state: Array, low: Array, high: Array) -> Array:
     """A corrected state, kept from moving farther outside [low, high] than `state` was."""
     return clip(xp, corrected, xp.minimum(low, state), xp.maximum(high, state))

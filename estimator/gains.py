@@ -30,6 +30,8 @@ class Schedule:
     opening: Floats  # (basis, state)
     stages: Floats  # (stages, outputs · basis, state)
     limits: Floats  # (2, state): no correction moves x farther outside these
+    input_low: Floats  # (features,): the range of the inputs that the gain was designed on
+    input_high: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,3 +45,10 @@ class Kalman:
 
 
 Gain = Floats | Certificate | Schedule | Kalman | None
+
+
+def predictor_gain(gain: Gain) -> Floats | None:
+    """K (cells, outputs), if `gain` is the paper's predictor."""
+    if isinstance(gain, Certificate):
+        return gain.gain
+    return None if isinstance(gain, Schedule | Kalman) else gain

@@ -28,8 +28,9 @@ AT_REST = 1e-6  # a first residual below this is rounding: the log does start fr
 NUDGE = 1e-7  # the step of the finite differences that give the Kalman filter its Jacobian
 
 # Nothing here allocates, so numba's reference counts (`_nrt`) are off: they cost a third of a row.
-_FAST = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_helper = njit(**_FAST, no_cpython_wrapper=True)
+_FAST: Any = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False}
+_INNER: Any = _FAST | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_helper = njit(**_INNER)
 
 for _equation in (sigmoid, clip, lstm_cell, lstm_hidden, gru_hidden, clamped_hidden, confine):
     register_jitable(**_FAST, forceinline=True)(_equation)
@@ -140,7 +141,7 @@ def _correct(schedule: Arrays, z: Floats, residual: Floats, work: Floats, counts
         z[k] = confine(scalar, moved[k], z[k], limits[0, k], limits[1, k])
 
 
-@njit(**_FAST | {"_nrt": True}, no_cpython_wrapper=True)  # np.dot asks for it
+@njit(**_INNER | {"_nrt": True})  # np.dot asks for it
 def _spread(network: Arrays, kalman: Floats, z: Floats, work: Floats) -> None:
     """P ← A P Aᵀ + Q, where A is the Jacobian of the step that z is about to take."""
     covariance, process, jacobian, product = kalman[0], kalman[1], kalman[2], kalman[3]

@@ -10,6 +10,7 @@ from estimator.equations import Matrices
 from rnnlab.errors import InputError
 
 Floats = NDArray[np.float64]
+Record = tuple[Floats, Floats]  # a log's inputs and outputs in plant units; NaN where unmeasured
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,10 +140,18 @@ class Network:
             cells=self.cells,
         )
 
-    def features(self, inputs: Floats) -> Floats:
-        """What the first layer reads on each row. The first input stands in for earlier ones."""
-        rows = np.arange(len(inputs))[:, None] - np.arange(self.lags + 1)
-        return self.input_scaling.to_network(inputs)[rows.clip(0)].reshape(len(inputs), -1)
+    def features(self, inputs: Floats, rows: NDArray[np.int64] | None = None) -> Floats:
+        """What the first layer reads on `rows`, or on all. Row 0 stands in for earlier rows."""
+        rows = np.arange(len(inputs)) if rows is None else rows
+        lagged = inputs[(rows[:, None] - np.arange(self.lags + 1)).clip(0)]
+        return self.input_scaling.to_network(lagged).reshape(
+            len(rows), self.inputs * (self.lags + 1)
+        )
+
+    def feature_range(self, low: ArrayLike, high: ArrayLike) -> Floats:
+        """The least and greatest features (2, features), for inputs between `low` and `high`."""
+        ends = np.array([np.broadcast_to(end, self.inputs) for end in (low, high)], float)
+        return np.tile(self.input_scaling.to_network(ends), self.lags + 1)
 
     def describe(self) -> str:
         """Such as `LSTM, 2 layers of 16 units`."""

@@ -64,7 +64,7 @@ class Observer:
         else:
             _put(outputs, y, "y")
         if kernels.track(*self._arrays, self._memory, *self._row) >= 0:
-            raise InputError(f"u={u} and y={y} must be finite; only y may be NaN, if not measured")
+            raise InputError("u and y must be finite; y may be NaN where it was not measured")
         return prediction.copy()
 
     def forecast(self, inputs: ArrayLike) -> Floats:
@@ -89,6 +89,13 @@ class Observer:
         states, predictions = np.empty((len(u), self.network.size)), np.empty(y.shape)
         kernels.track(self._arrays[0], gain, memory, u, y, states, predictions)
         return Estimates(states, predictions)
+
+
+def simulate(network: Network, inputs: Floats, start: Floats) -> Estimates:
+    """The network's own states and outputs, from the state `start`."""
+    observer = Observer(network)
+    observer._memory[0][0, : network.size] = start
+    return observer._track(observer._open_loop, observer._memory, inputs, None)
 
 
 def as_log(network: Network, inputs: ArrayLike, outputs: ArrayLike | None) -> tuple[Floats, Floats]:
@@ -136,6 +143,8 @@ def _check_gain(network: Network, gain: Gain) -> None:
             (gain.opening, (basis, size)),
             (gain.stages, (max(len(gain.stages), 1), outputs * basis, size)),
             (gain.limits, (2, size)),
+            (gain.input_low, (network.inputs * (network.lags + 1),)),
+            (gain.input_high, gain.input_low.shape),
         ]
     elif isinstance(gain, Kalman):
         square = size, size

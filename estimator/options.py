@@ -21,7 +21,7 @@ class TrackOptions(DataOptions):
     observer: str | None = option(None, "gain, ekf or open_loop; by default gain, or the run's own")
     prove: bool = option(True, "look for a proved gain first; false designs one from the data")
     input_range: str | None = option(None, "such as -1,1, or a pair for each; by default the log's")
-    noise_bound: str | None = option(None, "the largest measurement error; a proof turns it to bound")
+    noise_bound: str | None = option(None, "the largest measurement error, for `bound`")
     cells: str | None = option(None, "measure these cell states, such as 0, in place of the head")
     D: str | None = option(None, "measure y = D c, such as [[1,0,0]], in place of the head")
     input_mean: str | None = option(None, "the network was trained on (u - mean) / scale")

@@ -113,7 +113,7 @@ def _arrays(content: Mapping[str, Any]) -> dict[str, Floats]:
     if len(inner) > 1:
         raise InputError(f"the checkpoint holds several models ({_listed(list(inner))}): save one")
     if inner:
-        content = next(iter(inner.values())) | _weights_beside(content, next(iter(inner)))
+        content = {**next(iter(inner.values())), **_weights_beside(content, next(iter(inner)))}
     arrays = {}
     for name, value in content.items():
         try:

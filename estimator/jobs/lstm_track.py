@@ -1,0 +1,173 @@
+"""`lstm_track`: read a network and a log, track the state, and write what was found."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from estimator import storage
+from estimator.copies import simulated_log
+from estimator.gains import Schedule
+from estimator.jobs.track_report import report
+from estimator.network import Floats, Network
+from estimator.observer import Observer
+from estimator.options import TrackOptions
+from estimator.plots import comparison_figure, states_figure
+from estimator.proof import Certificate
+from estimator.tracking import Tracking, checked_noise_bound, checked_range, track
+from estimator.weights import read_network, state_dict
+from rnnlab.errors import InputError
+from rnnlab.logs import Log, read_logs
+from rnnlab.options import parse_numbers
+from rnnlab.run import Report, Run
+
+SIMULATED_ROWS = 1000
+_MODEL_OPTIONS = ("cells", "D", "input_mean", "input_scale", "output_mean", "output_scale")
+
+
+def run(options: TrackOptions, run: Run) -> Report:
+    """Track the log in `data=`, or else a simulated copy of the network."""
+    model = _read_model(options)
+    network = model.network if isinstance(model, Observer) else model
+    input_range, noise_bound = _numbers(options, "input_range"), _numbers(options, "noise_bound")
+    if options.data is None:
+        drive = _simulated_range(model) if input_range is None else input_range
+        logs, truth = _simulate(options, network, drive, noise_bound)
+        input_range = input_range if isinstance(model, Observer) else drive
+    else:
+        logs, truth = _read_logs(options, network), None
+    inputs, outputs = np.vstack([x.inputs for x in logs]), np.vstack([x.outputs for x in logs])
+    lengths = [len(log.inputs) for log in logs]
+    tracking = track(
+        model,
+        inputs,
+        outputs,
+        starts=np.cumsum([0, *lengths[:-1]]).tolist(),
+        observer=options.observer,
+        prove=options.prove,
+        input_range=input_range,
+        noise_bound=noise_bound,
+        seed=options.seed,
+        monitor=run,
+    )
+
+    for name, data in storage.observer_files(tracking.observer).items():
+        run.write_bytes(name, data)
+    names = logs[0].output_names
+    recording = {"recording": np.repeat(range(len(logs)), lengths)} if len(logs) > 1 else {}
+    run.write_table("states.csv", _table(tracking, names) | recording)
+    if truth is not None:
+        signals = zip([*logs[0].input_names, *names], np.hstack([inputs, outputs]).T, strict=True)
+        run.write_table("simulated.csv", dict(signals) | _state_columns(network, truth))
+    run.figure("states", states_figure(tracking, outputs, names, truth))
+    run.figure("comparison", comparison_figure(tracking, names))
+    for name, errors in tracking.comparison.startup.items():
+        for row, error in enumerate(errors):
+            run.scalar(f"state_error/{name}", error, row)
+    return report(tracking, logs, truth, kept=tracking.observer is model)
+
+
+def _numbers(options: TrackOptions, name: str) -> Floats | None:
+    text = getattr(options, name)
+    return None if text is None else parse_numbers(text, name)
+
+
+def _read_model(options: TrackOptions) -> Network | Observer:
+    """The network in a file; or a run's observer, unless the options change its network."""
+    if options.model is None:
+        raise InputError("lstm_track needs model=, a state dict or the folder of an earlier run")
+    changes: dict[str, Any] = {name: _numbers(options, name) for name in _MODEL_OPTIONS}
+    flag = {"true": True, "false": False}.get((options.skip or "").lower())
+    changes |= {"lags": options.lags, "skip": _numbers(options, "skip") if flag is None else flag}
+    path = Path(options.model).expanduser()
+    if not path.is_dir():
+        return read_network(path, **changes)
+    stored = storage.load(path)
+    before = state_dict(stored.network)
+    network = read_network(before, **changes)
+    after = state_dict(network)
+    same = before.keys() == after.keys() and all(
+        np.array_equal(before[k], after[k]) for k in before
+    )
+    return stored if same else network
+
+
+def _read_logs(options: TrackOptions, network: Network) -> list[Log]:
+    """The logs, with as many columns as the network has. Without outputs=, nothing is measured."""
+    earlier = _earlier_columns(options) if options.inputs is None else {}
+    logs = read_logs(
+        options.data,
+        inputs=options.inputs or earlier.get("inputs"),
+        outputs=options.outputs or earlier.get("outputs"),
+        rows=options.rows,
+    )
+    given, features = len(logs[0].input_names), network.layers[0].weight_ih.shape[1]
+    if given != network.inputs:
+        lagged = given and features % given == 0
+        hint = (
+            f"; if it reads earlier rows too, give lags={features // given - 1}" if lagged else ""
+        )
+        raise InputError(
+            f"the network has {network.inputs} input(s), but inputs= names {given}{hint}"
+        )
+    if not logs[0].output_names:
+        names, width = _numbered("y", network.outputs), network.outputs
+        return [
+            replace(log, output_names=names, outputs=np.full((len(log.inputs), width), np.nan))
+            for log in logs
+        ]
+    if len(logs[0].output_names) != network.outputs:
+        raise InputError(
+            f"the network has {network.outputs} output(s), but outputs= names "
+            f"{len(logs[0].output_names)}; without a linear head its output is h, unless cells= "
+            "or D= is given"
+        )
+    return logs
+
+
+def _earlier_columns(options: TrackOptions) -> dict[str, str]:
+    """The columns that the run in `model=` read."""
+    path = Path(options.model or "").expanduser() / "result.json"
+    result = json.loads(path.read_bytes()) if path.is_file() else {}
+    return {key: ",".join(result[key]) for key in ("inputs", "outputs") if result.get(key)}
+
+
+def _simulated_range(model: Network | Observer) -> Floats:
+    """The range that a stored gain was made for, or else ±1 in the network's units."""
+    network, gain = (model.network, model.gain) if isinstance(model, Observer) else (model, None)
+    ends = np.ones((2, network.inputs)) * [[-1], [1]]
+    if isinstance(gain, Certificate | Schedule):
+        ends = np.array([gain.input_low, gain.input_high])[:, : network.inputs]
+    return network.input_scaling.to_plant(ends).T
+
+
+def _simulate(
+    options: TrackOptions, network: Network, input_range: Floats, noise_bound: Floats | None
+) -> tuple[list[Log], Floats]:
+    for name in ("inputs", "outputs", "rows"):
+        if getattr(options, name) is not None:
+            raise InputError(f"{name}= needs data=; with neither, a simulated copy is tracked")
+    noise = checked_noise_bound(network, 0.0 if noise_bound is None else noise_bound)
+    inputs, outputs, truth = simulated_log(
+        network, checked_range(network, input_range), noise, rows=SIMULATED_ROWS, seed=options.seed
+    )
+    names = _numbered("u", network.inputs), _numbered("y", network.outputs)
+    return [Log("a simulated copy", *names, inputs, outputs)], truth
+
+
+def _numbered(letter: str, count: int) -> tuple[str, ...]:
+    return tuple(f"{letter}{k}" for k in range(count))
+
+
+def _state_columns(network: Network, states: Floats) -> dict[str, Any]:
+    names = _numbered("c", network.cells) + _numbered("h", network.size - network.cells)
+    return dict(zip(names, states.T, strict=True))
+
+
+def _table(tracking: Tracking, names: tuple[str, ...]) -> dict[str, Any]:
+    table = _state_columns(tracking.observer.network, tracking.states)
+    table |= {f"pred_{name}": tracking.predictions[:, k] for k, name in enumerate(names)}
+    table["in_range"] = tracking.in_range
+    return table if tracking.bound is None else table | {"bound": tracking.bound}

@@ -1,0 +1,181 @@
+"""Design an observer for a given network, run it over a log, and say how far to trust it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from estimator.assessment import Comparison, compare, misfit, split
+from estimator.design import Designer
+from estimator.gains import Kalman, Schedule
+from estimator.network import Floats, Network, Record
+from estimator.observer import Estimates, Observer, as_log
+from estimator.proof import Certificate, Obstacle
+from estimator.proved_gain import error_bounds, proved_gain
+from estimator.trials import Trials, held_out_trials
+from estimator.weights import read_network
+from rnnlab.errors import InputError
+from rnnlab.monitor import SILENT, Monitor
+
+OBSERVERS = ("gain", "ekf", "open_loop")
+
+
+@dataclass(frozen=True, eq=False)
+class Tracking:
+    """The observer, its estimates on every row, and the evidence for them."""
+
+    observer: Observer
+    states: Floats  # (rows, state): c of every layer, then h of every layer
+    predictions: Floats  # (rows, outputs): made before that row's measurement is used
+    in_range: NDArray[np.bool_]  # (rows,)
+    input_range: Floats  # (inputs, 2), in the plant's units
+    guarantee: str  # proved, tested or none
+    reason: str | None  # why there is no proof
+    trials: Trials | None  # run only without a proof
+    bound: Floats | None  # (rows,) on ‖c − ĉ‖₂, NaN once stopped; needs a proof and a noise bound
+    bound_stopped: str | None  # where and why
+    misfit: str | None  # set if the network plainly does not fit the log
+    comparison: Comparison
+
+
+def track(
+    model: Any,
+    inputs: ArrayLike,
+    outputs: ArrayLike | None = None,
+    *,
+    starts: Sequence[int] = (0,),
+    observer: str | None = None,
+    prove: bool = True,
+    input_range: ArrayLike | None = None,
+    noise_bound: ArrayLike | None = None,
+    seed: int = 0,
+    monitor: Monitor = SILENT,
+) -> Tracking:
+    """Track the state of `model` through a log that may start mid-run.
+
+    `model` is a `Network`, a torch module, a state dict, or an `Observer` whose gain is then
+    kept. `inputs` and `outputs` are (rows, columns) in the plant's units, NaN where an output was
+    not measured. If they join several recordings, `starts` gives the first row of each.
+    """
+    given = model if isinstance(model, Observer) else None
+    network = given.network if given else model
+    network = network if isinstance(network, Network) else read_network(network)
+    records = _records(network, inputs, outputs, starts)
+    noise = None if noise_bound is None else checked_noise_bound(network, noise_bound)
+    kind = observer or (kind_of(given) if given else "gain")
+    if kind not in OBSERVERS:
+        raise InputError(f"observer={kind} is not one of {', '.join(OBSERVERS)}")
+    early, late = split(records)
+    designer = Designer(network, early, seed, monitor)
+    reach = _reach(network, given, records, input_range)
+
+    kept = {kind_of(given): given} if given and _serves(given, reach, prove) else {}
+    if kind != "gain":
+        reason = f"proofs cover a constant gain, not observer={kind}"
+    elif "gain" in kept or not prove:
+        reason = "the stored gain has none" if prove else "prove=false"
+    elif isinstance(proof := proved_gain(network, reach, noise, designer), Obstacle):
+        reason = proof.reason
+    else:
+        kept["gain"], reason = Observer(network, proof), ""
+    observers = {
+        "gain": kept.get("gain") or Observer(network, designer.gain()),
+        "ekf": kept.get("ekf") or Observer(network, designer.kalman()),
+        "open_loop": Observer(network),
+    }
+
+    chosen, unfit = observers[kind], misfit(records, designer)
+    runs = [chosen.run(*log) for log in records]
+    bound, stopped, trials, guarantee = None, None, None, "proved"
+    if chosen.certificate is None:
+        trials = held_out_trials(chosen, late, seed=seed)
+        guarantee = "none" if unfit else trials.guarantee
+    elif noise is not None:
+        bound, stopped = error_bounds(chosen, records, runs, noise)
+    return Tracking(
+        chosen,
+        *_joined(runs),
+        in_range=np.concatenate([_inside(network, reach, u) for u, _ in records]),
+        input_range=network.input_scaling.to_plant(reach[:, : network.inputs]).T,
+        guarantee=guarantee,
+        reason=None if chosen.certificate else reason,
+        trials=trials,
+        bound=bound,
+        bound_stopped=stopped,
+        misfit=unfit,
+        comparison=compare(observers, records, designer),
+    )
+
+
+def kind_of(observer: Observer) -> str:
+    """Which of `OBSERVERS` this is."""
+    if observer.gain is None:
+        return "open_loop"
+    return "ekf" if isinstance(observer.gain, Kalman) else "gain"
+
+
+def checked_range(network: Network, input_range: ArrayLike) -> Floats:
+    """One pair, or a pair for each input, as (inputs, 2)."""
+    ends = np.asarray(input_range, float)
+    if ends.size not in (2, 2 * network.inputs) or (ends.ndim > 1 and ends.shape[-1] != 2):
+        raise InputError(
+            f"input_range needs a pair such as -1,1, or one for each of {network.inputs} input(s)"
+        )
+    pairs = np.broadcast_to(ends.reshape(-1, 2), (network.inputs, 2))
+    if not (np.isfinite(pairs).all() and (pairs[:, 0] <= pairs[:, 1]).all()):
+        raise InputError("input_range needs finite pairs, the lower end first")
+    return pairs
+
+
+def checked_noise_bound(network: Network, noise_bound: ArrayLike) -> Floats:
+    """One number, or one for each output, as (outputs,)."""
+    noise = np.ravel(np.asarray(noise_bound, float))
+    if noise.size not in (1, network.outputs) or not (np.isfinite(noise) & (noise >= 0)).all():
+        raise InputError(
+            f"noise_bound needs a number from 0 up, or one for each of {network.outputs} output(s)"
+        )
+    return np.broadcast_to(noise, network.outputs)
+
+
+def _records(
+    network: Network, inputs: ArrayLike, outputs: ArrayLike | None, starts: Sequence[int]
+) -> list[Record]:
+    u, y = as_log(network, inputs, outputs)
+    if not len(u):
+        raise InputError("the log has no rows")
+    if list(starts[:1]) != [0] or (np.diff([*starts, len(u)]) <= 0).any():
+        raise InputError(f"starts must rise from 0 and stay below the {len(u)} rows of the log")
+    return list(zip(np.split(u, starts[1:]), np.split(y, starts[1:]), strict=True))
+
+
+def _reach(
+    network: Network, given: Observer | None, records: list[Record], input_range: ArrayLike | None
+) -> Floats:
+    """The features' range: as asked for, else as the stored gain has it, else as in the logs."""
+    if input_range is not None:
+        return network.feature_range(*checked_range(network, input_range).T)
+    if given and isinstance(given.gain, Certificate | Schedule):
+        return np.array([given.gain.input_low, given.gain.input_high])
+    low = np.min([u.min(axis=0) for u, _ in records], axis=0)
+    return network.feature_range(low, np.max([u.max(axis=0) for u, _ in records], axis=0))
+
+
+def _serves(observer: Observer, reach: Floats, prove: bool) -> bool:
+    """False for a proved observer if no proof is wanted, or one for a wider range."""
+    proof = observer.certificate
+    if proof is None:
+        return True
+    return prove and bool(((proof.input_low <= reach[0]) & (reach[1] <= proof.input_high)).all())
+
+
+def _inside(network: Network, reach: Floats, inputs: Floats) -> NDArray[np.bool_]:
+    scaled, (low, high) = network.input_scaling.to_network(inputs), reach[:, : network.inputs]
+    return ((scaled >= low) & (scaled <= high)).all(axis=1)
+
+
+def _joined(runs: list[Estimates]) -> tuple[Floats, Floats]:
+    if len(runs) == 1:  # a long log's states are too large to copy for nothing
+        return runs[0].states, runs[0].predictions
+    return np.vstack([run.states for run in runs]), np.vstack([run.predictions for run in runs])
