@@ -12,6 +12,7 @@ _MODULES: dict[str, str] = {
     "simulate": "simulation",
     "random_machine": "simulation",
     "track": "tracking.tracker",
+    "check_outputs": "tracking.blind",
     "exact_autocorrelation": "autocorrelation",
     "ElmanNetwork": "elman",
     "AutocorrelationLoss": "loss",

@@ -1,71 +1,80 @@
 """A picture of a machine: a state diagram or, where arrows would be a thicket, a matrix."""
 
 import io
-import os
-import tempfile
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
-from html import escape as escape_xml
-from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
+from rnnfsm.algebra import reachable
 from rnnfsm.formats.dot import escape
+from rnnfsm.formats.graphviz import FONT, render
 from rnnfsm.formats.transitions import bit_width
 from rnnfsm.machine import THIN, Machine
 
-MAX_STATES = 64  # past either of these, a diagram is unreadable and its layout takes minutes
-MAX_ARROWS = 200
-MAX_LINES = 4  # in the label of one arrow
-MAX_LINE = 36  # characters
+MAX_STATES = 70  # past either of these a diagram is unreadable, and its layout slow
+MAX_ARROWS = 300
+CROWDED = 40  # arrows, from which each label names its two ends
+MAX_LINES = 4  # outputs in the label of one arrow
+MAX_LINE = 44  # characters
 MAX_SPELLED = 256  # inputs on one arrow that are worth condensing
-FONT = "DejaVu Sans"
+COLOURS = ("#1f6fb4", "#c8500a", "#1b7f62", "#d01f78", "#5e58a8", "#8c6014", "#444444")
 
 
 def draw_machine(machine: Machine) -> bytes:
     """The machine as a PNG. Parallel transitions share an arrow, and thin ones are dashed."""
+    size = len(machine.states)
     source, symbol = np.nonzero(machine.defined)
     target = machine.next_state[source, symbol]
-    pairs = np.unique((source * len(machine.states) + target)[source != target])
-    if len(machine.states) > MAX_STATES or len(pairs) > MAX_ARROWS:
+    arrows = len(np.unique((source * size + target)[source != target]))
+    if size > MAX_STATES or arrows > MAX_ARROWS:
         return _draw_matrix(machine)
-    import pygraphviz
-
-    with _bundled_fonts():
-        return pygraphviz.AGraph(string=diagram_source(machine)).draw(format="png", prog="dot")
+    sideways = size <= 4 or arrows > max(CROWDED, 2 * size)
+    return render(diagram_source(machine, crowded=arrows > CROWDED, sideways=sideways))
 
 
-def diagram_source(machine: Machine) -> str:
-    """The diagram in DOT. It is for the eye alone: long labels are cut short."""
+def diagram_source(machine: Machine, *, crowded: bool = False, sideways: bool = False) -> str:
+    """The diagram in DOT, each arrow in its target's colour. Long labels are cut short."""
+    order = [*reachable(machine, [machine.initial or 0]), *range(len(machine.states))]
+    rank = {state: place for place, state in enumerate(dict.fromkeys(order))}
+    colour = {state: COLOURS[place % len(COLOURS)] for state, place in rank.items()}
+    names = [_cut(name) for name in machine.states]
+    legend = f"dashed: taken fewer than {THIN} times" if machine.thin.any() else ""
     lines = [
-        f'graph [fontname="{FONT}", fontsize=10, dpi=110, size="60,60", pad=0.2, nodesep=0.25,',
-        "  ranksep=0.3, nslimit=4, nslimit1=4, mclimit=0.5];",
-        f'node [fontname="{FONT}", fontsize=12, style=filled, fillcolor="#eef2f7", margin=0.04];',
-        f'edge [fontname="{FONT}", fontsize=10, arrowsize=0.7];',
+        f'graph [fontname="{FONT}", fontsize=10, label="{legend}", dpi=100, size="70,70",',
+        f"  rankdir={'LR' if sideways else 'TB'},",
+        "  pad=0.2, nodesep=0.3, ranksep=0.35, nslimit=30, mclimit=0.5];",
+        f'node [fontname="{FONT}", fontsize=13, style=filled, fillcolor="#f2f4f8", penwidth=2];',
+        f'edge [fontname="{FONT}", fontsize=10, arrowsize=0.8];',
+        *(f'{s} [label="{escape(names[s])}", color="{colour[s]}"];' for s in rank),
     ]
-    lines += [f'{s} [label="{escape(_cut(name))}"];' for s, name in enumerate(machine.states)]
     if machine.initial is not None:
         lines += ["start [shape=point, fillcolor=black];", f"start -> {machine.initial};"]
-    thin = machine.thin
-    if thin.any():
-        lines.append(f'label="dashed: taken fewer than {THIN} times";')
-    for state, targets in enumerate(machine.next_state):
-        for rank, target in enumerate(np.unique(targets[targets >= 0])):
-            for dashed, style in enumerate(("solid", "dashed")):
-                symbols = np.flatnonzero((targets == target) & (thin[state] == dashed))
-                if len(symbols):
-                    label = r"\l".join(map(escape, arrow_label(machine, state, symbols)))
-                    colour = f"/dark28/{(state + rank) % 8 + 1}"
-                    lines.append(
-                        f'{state} -> {target} [label=" {label}\\l", style={style}, '
-                        f'color="{colour}", fontcolor="{colour}"];'
-                    )
+    for state, target, style, symbols in _arrows(machine):
+        texts = [f"{names[state]} → {names[target]}"] * (crowded and state != target)
+        texts += arrow_label(machine, state, symbols)
+        label = "".join(rf" {escape(text)}  \l" for text in texts)
+        # Laying every arrow out in breadth-first order keeps the layers few.
+        ends = f"{state} -> {target} ["
+        if rank[target] < rank[state]:
+            ends = f"{target} -> {state} [dir=back, "
+        ink = f'color="{colour[target]}", fontcolor="{colour[target]}"'
+        lines.append(f'{ends}label="{label}", style={style}, {ink}];')
     return "\n".join(["digraph {", *lines, "}"])
 
 
-def arrow_label(machine: Machine, state: int, symbols: np.ndarray) -> list[str]:
+def _arrows(machine: Machine) -> Iterator[tuple[int, int, str, NDArray[np.int64]]]:
+    """Source, target, line style and inputs of each arrow."""
+    for state, (targets, thin) in enumerate(zip(machine.next_state, machine.thin, strict=True)):
+        for target in np.unique(targets[targets >= 0]).tolist():
+            for style, kind in (("solid", ~thin), ("dashed", thin)):
+                if len(symbols := np.flatnonzero((targets == target) & kind)):
+                    yield state, target, style, symbols
+
+
+def arrow_label(machine: Machine, state: int, symbols: NDArray[np.int64]) -> list[str]:
     """Lines of `inputs / output`, one for each output of `state` on `symbols`."""
     outputs = machine.output[state, symbols]
     codes, sizes = np.unique(outputs, return_counts=True)
@@ -73,18 +82,23 @@ def arrow_label(machine: Machine, state: int, symbols: np.ndarray) -> list[str]:
     lines = []
     for code in shown:
         group = symbols[outputs == code]
-        inputs = f"{len(group)} inputs"
-        if len(group) == len(machine.inputs) > 2:
-            inputs = "any"
-        elif len(group) <= MAX_SPELLED:
-            names = [machine.inputs[symbol] for symbol in group]
-            listed = ", ".join(cubes(names) if bit_width(names) > 1 else names)
-            inputs = _cut(listed) if len(listed) <= MAX_LINE or len(group) == 1 else inputs
-        line = f"{inputs} / {_cut(machine.outputs[code])}"
-        lines += [line] if len(line) <= MAX_LINE else line.replace(" / ", " /\0  ", 1).split("\0")
+        *before, last = _spell_inputs(machine, group)
+        output = _cut(machine.outputs[code])
+        fits = len(last) + len(output) < MAX_LINE
+        lines += [*before, *([f"{last} / {output}"] if fits else [last, f"/ {output}"])]
     if len(shown) < len(codes):
         lines.append(f"and {np.isin(outputs, shown, invert=True).sum()} more")
     return lines
+
+
+def _spell_inputs(machine: Machine, group: NDArray[np.int64]) -> list[str]:
+    """A few lines that list the inputs, or else one that counts them."""
+    if len(group) == len(machine.inputs) > 2:
+        return ["any"]
+    names = [machine.inputs[symbol] for symbol in group[:MAX_SPELLED]]
+    listed = ", ".join(map(_cut, cubes(names) if bit_width(names) > 1 else names))
+    lines = textwrap.wrap(listed, MAX_LINE, break_long_words=False, break_on_hyphens=False)
+    return lines if 0 < len(lines) <= 3 and len(names) == len(group) else [f"{len(group)} inputs"]
 
 
 def cubes(words: list[str]) -> list[str]:
@@ -100,24 +114,6 @@ def cubes(words: list[str]) -> list[str]:
 def _cut(text: str) -> str:
     text = "".join(character if character.isprintable() else " " for character in text)
     return text if len(text) <= MAX_LINE else text[: MAX_LINE - 1] + "…"
-
-
-@contextmanager
-def _bundled_fonts() -> Iterator[None]:
-    """Point Graphviz at matplotlib's fonts, since a server may have none of its own."""
-    spec = find_spec("matplotlib")
-    fonts = Path(str(spec and spec.origin)).parent / "mpl-data" / "fonts" / "ttf"
-    previous = os.environ.get("FONTCONFIG_FILE")
-    with tempfile.TemporaryDirectory() as folder:
-        config = Path(folder, "fonts.conf")
-        places = f"<dir>{escape_xml(str(fonts))}</dir><cachedir>{escape_xml(folder)}</cachedir>"
-        config.write_text(f"<fontconfig>{places}</fontconfig>", encoding="utf-8")
-        os.environ["FONTCONFIG_FILE"] = previous or str(config)
-        try:
-            yield
-        finally:
-            if previous is None:
-                del os.environ["FONTCONFIG_FILE"]
 
 
 def _draw_matrix(machine: Machine) -> bytes:

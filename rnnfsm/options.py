@@ -41,3 +41,4 @@ class TrackOptions(CaptureOptions):
 
     machine: str | None = option(None, "a .kiss2, .dot or machine.json file, or an earlier run")
     reset: bool = option(False, "every episode starts in the machine's initial state")
+    input_prob: str | None = option(None, "without inputs=: the chance of input 1, or of each")

@@ -47,8 +47,6 @@ def simulate(
     """
     if not 1 <= steps <= MAX_STEPS:
         raise InputError(f"steps={steps} must lie between 1 and {MAX_STEPS:,}")
-    if not 0 <= flip <= 1:
-        raise InputError(f"flip={flip} must lie between 0 and 1")
     random = np.random.default_rng(seed)
     odds = machine.defined * np.asarray(weights, float)
     if episode_length is None:
@@ -62,7 +60,7 @@ def simulate(
     else:
         path, starts = _walk(machine, odds, machine.initial or 0, steps, episode_length, random)
     states, inputs = np.divmod(path, np.int32(len(machine.inputs)))
-    outputs, flipped = _record(machine, machine.output[states, inputs], flip, random)
+    outputs, flipped = record_outputs(machine, machine.output[states, inputs], flip, random)
     trace = Trace(Symbols(inputs, machine.inputs, machine.input_columns), outputs, starts)
     return Simulation(trace, states, flipped)
 
@@ -74,6 +72,21 @@ def replay(machine: Machine, inputs: ArrayLike, start: int) -> NDArray[np.int32]
     for symbol in np.asarray(inputs, int).tolist():
         states.append(table[states[-1]][symbol])
     return np.array(states[:-1], np.int32)
+
+
+def record_outputs(
+    machine: Machine, outputs: NDArray[np.int32], flip: float, random: np.random.Generator
+) -> tuple[Symbols, NDArray[np.bool_]]:
+    """`outputs` (positions) as a noisy probe sees them, and which of them are wrong."""
+    if not 0 <= flip <= 1:
+        raise InputError(f"flip={flip} must lie between 0 and 1")
+    spelled = [text.replace("-", "0") if machine.dont_care else text for text in machine.outputs]
+    alphabet = tuple(dict.fromkeys(spelled))
+    codes = positions(spelled, alphabet)[outputs]
+    flipped = (random.random(len(codes)) < flip) & (len(alphabet) > 1)
+    shift = random.integers(1, max(len(alphabet), 2), flipped.sum())
+    codes[flipped] = (codes[flipped] + shift) % len(alphabet)
+    return Symbols(codes, alphabet, machine.output_columns), flipped
 
 
 def random_machine(states: int, inputs: int = 2, outputs: int = 2, *, seed: Seed = 0) -> Machine:
@@ -123,16 +136,3 @@ def _walk(
             state, left = targets[transition], left - 1
         path[first : first + BLOCK] = block
     return path, np.array(starts, np.int64)
-
-
-def _record(
-    machine: Machine, outputs: NDArray[np.int32], flip: float, random: np.random.Generator
-) -> tuple[Symbols, NDArray[np.bool_]]:
-    """The outputs as a noisy probe sees them, and which of them are wrong."""
-    spelled = [text.replace("-", "0") if machine.dont_care else text for text in machine.outputs]
-    alphabet = tuple(dict.fromkeys(spelled))
-    codes = positions(spelled, alphabet)[outputs]
-    flipped = (random.random(len(codes)) < flip) & (len(alphabet) > 1)
-    shift = random.integers(1, max(len(alphabet), 2), flipped.sum())
-    codes[flipped] = (codes[flipped] + shift) % len(alphabet)
-    return Symbols(codes, alphabet, machine.output_columns), flipped

@@ -7,12 +7,11 @@ becomes the Mealy machine that gives the output of the state that each transitio
 
 import html
 import json
-import os
 import re
-import tempfile
 from dataclasses import replace
 from typing import Any
 
+from rnnfsm.formats.graphviz import parse
 from rnnfsm.formats.transitions import Transition, assemble, list_transitions
 from rnnfsm.machine import THIN, Machine, numbered
 from rnnlab.errors import InputError
@@ -54,7 +53,9 @@ def escape(text: str, reserved: str = "") -> str:
 
 def read_dot(text: str) -> Machine:
     """The machine in any of the dialects. Without a start marker, the initial state is unknown."""
-    graph = _parse(text)
+    graph = parse(text)
+    if not graph.is_directed():
+        raise InputError("it is an undirected graph; a machine is a digraph")
     markers = [node for node in graph.nodes() if _is_marker(graph, node)]
     nodes = [node for node in graph.nodes() if node not in markers]
     edges = [edge for edge in graph.edges() if edge[0] not in markers]
@@ -91,27 +92,6 @@ def read_dot(text: str) -> Machine:
         initial=names[starts.pop()] if starts else None,
     )
     return replace(machine, **extras)
-
-
-def _parse(text: str) -> Any:
-    """Graphviz's parser prints its complaints from C, so they are caught at the descriptor."""
-    import pygraphviz
-
-    with tempfile.TemporaryFile() as complaints:
-        stderr = os.dup(2)
-        os.dup2(complaints.fileno(), 2)
-        try:
-            graph = pygraphviz.AGraph().from_string(text)
-        except pygraphviz.DotError:
-            complaints.seek(0)
-            cause = complaints.read().decode(errors="replace").rpartition("Error: ")[2]
-            raise InputError(f"not DOT: {cause.partition(chr(10))[0] or 'no graph'}") from None
-        finally:
-            os.dup2(stderr, 2)
-            os.close(stderr)
-    if not graph.is_directed():
-        raise InputError("it is an undirected graph; a machine is a digraph")
-    return graph
 
 
 def _is_marker(graph: Any, node: Any) -> bool:

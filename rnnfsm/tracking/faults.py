@@ -1,28 +1,28 @@
 """Name the transitions that misbehave, and the row where each began to.
 
-A backward pass scores every change of one transition and yields a few suspects. Each is then
-tried: the filter runs on the changed machine, and the log likelihood ratio `g` against the
-unchanged one is summed from each visit of the transition to the next. If the fault shows on a
-share `p` of the visits, the evidence of a stretch of visits is
+Each suspect is tried: the filter runs on the changed machine, and the log likelihood ratio `g`
+against the unchanged one is summed from each visit of the transition to the next. If the fault
+shows on a share `p` of the visits, the evidence of a stretch of visits is
 
     Σ log(1 − p + p·exp(g)),
 
-whose exponential has mean at most 1 under noise alone. The best stretch must therefore beat the
-log of the number of stretches and changes that could have been chosen, by a margin.
+whose exponential keeps a mean of about 1 under noise alone. The best stretch must therefore beat
+the log of the number of stretches and changes that could have been chosen, by a margin.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numba import njit
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from rnnfsm.machine import UNDEFINED
-from rnnfsm.tracking.filtering import Problem, run_filter
+from rnnfsm.tracking.filtering import Problem, misses, run_filter
+from rnnfsm.tracking.screening import Suspect, find_suspects
 
 MAX_FAULTS = 5
-MAX_SUSPECTS = 4  # of each kind, for each fault
 MIN_OCCURRENCES = 3
+MAX_RETARGETED = 256  # states
+EXCERPT = 2000  # rows
 MARGIN = np.log(1000)
 MIN_SHARE = 0.3  # of visits that go astray; a rarer wrong turn cannot be told from dropped rows
 
@@ -33,33 +33,29 @@ class Change:
 
     state: int
     letter: int
-    target: int  # where it leads instead, or UNDEFINED if that is unchanged
-    outputs: tuple[int, ...]  # what it gives instead; empty if that is unchanged
-    evidence: float
-    visits: NDArray[np.int64]  # the rows that take it, from the first sign of the fault to the last
-    occurrences: int
+    target: int = UNDEFINED  # where it leads instead
+    outputs: tuple[int, ...] = ()  # what it gives instead
+    score: float = 0.0  # ranks the changes whose evidence suffices; 0 for the others
+    # The rows that take it, from the first sign of the fault to the last, and `g` for each.
+    visits: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    gains: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
 
 
 def find_faults(problem: Problem) -> tuple[list[list[Change]], Problem]:
-    """For each fault, the changes that explain it equally well; and the rest of the recording.
-
-    In that rest, the inputs of the faulty visits are unknown, so that they no longer count.
-    """
+    """For each fault, the changes that explain it equally well; and the problem with all made."""
     faults: list[list[Change]] = []
-    for _ in range(MAX_FAULTS):
-        if not (changes := _Search(problem).best_changes()):
-            break
-        faults.append(changes)
-        inputs = problem.inputs.copy()
-        inputs[changes[0].visits] = UNDEFINED
-        problem = problem._replace(inputs=inputs)
-    return faults, problem
+    changed = problem
+    while len(faults) < MAX_FAULTS and (ties := (search := _Search(changed)).best_changes()):
+        faults.append([replace(tie, letter=problem.inputs[tie.visits[0]]) for tie in ties])
+        changed = search.build_in(ties[0])
+    return faults, changed
 
 
-def misses(problem: Problem, states: NDArray[np.int32]) -> NDArray[np.bool_]:
-    """The rows whose output the given states specify, and do not allow."""
-    expected = problem.output[problem.inputs, states]
-    return ~problem.allows[problem.outputs, expected] & (expected != UNDEFINED)
+def surprise(hits: ArrayLike, trials: ArrayLike, rate: float) -> NDArray[np.float64]:
+    """Chernoff's exponent: P(at least `hits` in `trials`, each at `rate`) ≤ exp(−surprise)."""
+    share = np.clip(np.divide(hits, np.maximum(trials, 1)), rate, 1 - 1e-12)
+    divergence = share * np.log(share / rate) + (1 - share) * np.log((1 - share) / (1 - rate))
+    return np.multiply(trials, divergence)
 
 
 class _Search:
@@ -67,110 +63,129 @@ class _Search:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        size, rows = problem.next_state.shape[1], len(problem.inputs)
         # A miss costs log ε whatever its symbol, since real noise favours some symbols.
         self.miss = float(np.clip(misses(problem, run_filter(problem).guess).mean(), 1e-3, 0.3))
         self.slip = self.miss / 30
         self.nominal = run_filter(problem, miss=self.miss, slip=self.slip)
         self.missed = misses(problem, self.nominal.guess)
-        self.threshold = np.log(rows * (size + len(problem.allows))) + MARGIN
+        choices = len(problem.inputs) * (problem.next_state.shape[1] + len(problem.allows))
+        self.threshold = np.log(choices) + MARGIN
 
     def best_changes(self) -> list[Change]:
         """The best change and those of other transitions that tie with it; none if none holds."""
         if self.missed.sum() < MIN_OCCURRENCES:
             return []
-        tried = [change for suspect in self._suspects() for change in self._examine(*suspect)]
-        held = sorted((c for c in tried if c.evidence > self.threshold), key=lambda c: -c.evidence)
+        rates = {"miss": self.miss, "slip": self.slip, "least": self.threshold / 2}
+        suspects = find_suspects(self.problem, self.nominal.guess, **rates)
+        tried = [change for suspect in suspects for change in self._examine(suspect)]
+        if any(change.score for change in tried):
+            tried += self._retarget(max(tried, key=lambda change: change.score))
+        tried.sort(key=lambda change: -change.score)
         ties: dict[tuple[int, int], Change] = {}
-        for change in held:
-            if change.evidence > 0.99 * held[0].evidence - MARGIN:
+        for change in tried:
+            if change.score > max(0.99 * tried[0].score - 2 * MARGIN, 0):
                 ties.setdefault((change.state, change.letter), change)
         return list(ties.values())
 
-    def _suspects(self) -> list[tuple[int, int, int, bool]]:
-        """State, input, likely other target (or UNDEFINED), and whether the output looks wrong."""
-        problem, size = self.problem, self.problem.next_state.shape[1]
-        taken = problem.inputs % len(problem.output) * size + self.nominal.guess
-        often = np.bincount(taken, minlength=problem.output.size) >= MIN_OCCURRENCES
-        often &= problem.output.ravel() != UNDEFINED
-        cells = np.flatnonzero(often)
-        slots = np.where(often, np.cumsum(often) - 1, UNDEFINED)[taken]
-        peaks, targets = np.zeros((2, len(cells))), np.zeros(len(cells), np.int64)
-        slip_cost = np.ceil(np.log(self.slip / size) / np.log(self.miss))
-        weights = np.float32(-np.log(self.miss)), np.float32(slip_cost)
-        _screen(*problem[:-1], self.nominal.guess, slots, *weights, peaks, targets)
-        strong = peaks > max(self.threshold, peaks.max(initial=0)) / 2
-        leaders = np.unique(np.argsort(-peaks, kind="stable")[:, :MAX_SUSPECTS])
-        turn, answer = peaks > self.threshold / 2
-        return [
-            (cells[k] % size, cells[k] // size, targets[k] if turn[k] else UNDEFINED, answer[k])
-            for k in leaders[strong.any(axis=0)[leaders]]
-        ]
+    def build_in(self, change: Change) -> Problem:
+        """Make the change on all its visits or, if that pays for naming them, where it fits."""
+        fitting = change.gains >= 0
+        always, sometimes = (_apply(self.problem, change, change.visits[k]) for k in (..., fitting))
+        naming = sum(k * np.log(len(fitting) / k) for k in np.bincount(fitting) if k)
+        return sometimes if self._fit(sometimes) - naming > self._fit(always) + MARGIN else always
 
-    def _examine(self, state: int, letter: int, target: int, wrong_output: bool) -> list[Change]:
-        """Try a wrong output, a wrong target, and both."""
-        problem, outputs, changes = self.problem, (), []
-        if wrong_output:
-            others = np.flatnonzero(~problem.allows[:, problem.output[letter, state]])
-            change = self._try(state, letter, UNDEFINED, tuple(others.tolist()))
+    def _fit(self, problem: Problem) -> float:
+        return float(run_filter(problem, miss=self.miss, slip=self.slip).gain.sum(dtype=float))
+
+    def _examine(self, suspect: Suspect) -> list[Change]:
+        """Try a wrong output (one symbol, if one prevails), a wrong target, and both."""
+        problem, changes = self.problem, [Change(suspect.state, suspect.letter)]
+        if suspect.wrong_output:
+            others = self._other_outputs(changes[0])
+            change = self._try(replace(changes[0], outputs=others))
             seen = problem.outputs[change.visits]
             tally = np.bincount(seen[np.isin(seen, others)], minlength=1)
             if len(others) > 1 and tally.max() > tally.sum() / 2:
-                change = self._try(state, letter, UNDEFINED, (int(tally.argmax()),))
-            outputs, changes = change.outputs, [change]
-        if target != UNDEFINED:
-            changes += [
-                self._try(state, letter, target, kept) for kept in dict.fromkeys([(), outputs])
-            ]
+                change = self._try(replace(change, outputs=(int(tally.argmax()),)))
+            changes.append(change)
+        if suspect.target != UNDEFINED:
+            changes += [self._try(replace(change, target=suspect.target)) for change in changes]
         return changes
 
-    def _try(self, state: int, letter: int, target: int, outputs: tuple[int, ...]) -> Change:
-        problem = self.problem
-        changed = _alter(problem, state, letter, target, outputs)
-        filtered = run_filter(changed, miss=self.miss, slip=self.slip)
-        here = (filtered.guess == state) | (self.nominal.guess == state)
-        visits = np.flatnonzero(here & (problem.inputs == letter))
+    def _retarget(self, change: Change) -> list[Change]:
+        """Try every target on a short excerpt: a frequent fault blurs the screen's view ahead."""
+        problem, size = self.problem, self.problem.next_state.shape[1]
+        if size > MAX_RETARGETED:
+            return []
+        first = change.visits[len(change.visits) // 4]
+        inputs, outputs = problem.inputs[first:][:EXCERPT], problem.outputs[first:][:EXCERPT]
+        begins = np.append(True, problem.begins[first + 1 :][: EXCERPT - 1])
+        excerpt = problem._replace(inputs=inputs, outputs=outputs, begins=begins, initial=UNDEFINED)
+
+        answers = (), self._other_outputs(change)
+        variants = [replace(change, target=q, outputs=o) for q in range(size) for o in answers]
+        best = max(
+            [change, *variants], key=lambda v: self._fit(_apply(excerpt, v, inputs == v.letter))
+        )
+        if best.target == change.target and bool(best.outputs) == bool(change.outputs):
+            return []
+        return self._examine(Suspect(change.state, change.letter, best.target, bool(best.outputs)))
+
+    def _other_outputs(self, change: Change) -> tuple[int, ...]:
+        expected = self.problem.output[change.letter, change.state]
+        return tuple(np.flatnonzero(~self.problem.allows[:, expected]).tolist())
+
+    def _try(self, change: Change) -> Change:
+        """The change with its best stretch of visits, and its score there."""
+        rows = self.problem.inputs == change.letter
+        filtered = run_filter(_apply(self.problem, change, rows), miss=self.miss, slip=self.slip)
+        here = (filtered.guess == change.state) | (self.nominal.guess == change.state)
+        visits = np.flatnonzero(here & rows)
         gains = np.add.reduceat(filtered.gain - self.nominal.gain, visits, dtype=float).round(3)
-        shares = (0.999, 0.5) if target != UNDEFINED else (0.999, 0.5, 0.2)
+        turns = change.target != UNDEFINED
+        shares = (0.999, 0.5) if turns else (0.999, 0.5, 0.2)
         evidence, inside = max(
             (_best_stretch(np.logaddexp(np.log1p(-p), np.log(p) + gains)) for p in shares),
             key=lambda stretch: stretch[0],
         )
-        hits, telling = np.count_nonzero(gains[inside] > 0), np.count_nonzero(gains[inside])
-        if hits < MIN_OCCURRENCES or (target != UNDEFINED and hits < MIN_SHARE * telling):
-            return Change(state, letter, target, outputs, 0.0, visits[inside], hits)
-
+        change = replace(change, score=0.0, visits=visits[inside], gains=gains[inside])
+        hits, telling = np.count_nonzero(change.gains > 0), np.count_nonzero(change.gains)
+        if hits < max(MIN_OCCURRENCES, turns * MIN_SHARE * telling):
+            return change
+        # The stretch must stand out from the visits outside it.
+        usual = (np.count_nonzero(gains > 0) - hits) / (np.count_nonzero(gains) - telling + 1)
+        if usual and surprise(hits, telling, float(usual)) < self.threshold:
+            return change
         # Where everything goes wrong at once, as in a burst, each miss says that much less.
-        rate = self.missed[visits[inside][0] : visits[inside][-1] + 1].mean()
+        rate = self.missed[change.visits[0] : change.visits[-1] + 1].mean()
         evidence *= np.log(np.clip(rate, self.miss, 0.9)) / np.log(self.miss)
-        # And the stretch must stand out from the visits outside it.
-        if elsewhere := np.count_nonzero(gains > 0) - hits:
-            usual = elsewhere / (np.count_nonzero(gains) - telling + 1)
-            if surprise(hits, telling, usual) < self.threshold:
-                evidence = 0.0
-        evidence -= MARGIN * (target != UNDEFINED) * (1 + bool(outputs)) / 2  # simplest first
-        return Change(state, letter, target, outputs, evidence, visits[inside], hits)
+        if evidence < self.threshold:
+            return change
+        # A change that helps on every visit beats one that helps on some, and a simple one wins
+        # among equals: an output, then a target, then both.
+        score = evidence + max(change.gains.sum(), 0) - turns * (1 + bool(change.outputs)) * 4
+        real = filtered.guess[change.visits] == change.state
+        real[0] = True
+        return replace(change, score=score, visits=change.visits[real], gains=change.gains[real])
 
 
-def surprise(hits: NDArray[np.integer] | int, trials: NDArray[np.integer] | int, rate: float):
-    """Chernoff's exponent: P(at least `hits` in `trials`, each at `rate`) ≤ exp(−surprise)."""
-    share = np.clip(hits / np.maximum(trials, 1), rate, 1 - 1e-12)
-    return trials * (share * np.log(share / rate) + (1 - share) * np.log((1 - share) / (1 - rate)))
-
-
-def _alter(
-    problem: Problem, state: int, letter: int, target: int, outputs: tuple[int, ...]
+def _apply(
+    problem: Problem, change: Change, rows: NDArray[np.int64] | NDArray[np.bool_]
 ) -> Problem:
-    next_state, output, allows = problem.next_state.copy(), problem.output.copy(), problem.allows
-    if target != UNDEFINED:
-        next_state[letter, state] = target
-    if outputs:
-        output[letter, state] = allows.shape[1] - 1
-        allows = np.insert(allows, -1, False, axis=1)
-        allows[[*outputs, UNDEFINED], -2] = True
-    return problem._replace(
-        next_state=next_state, output=output, allows=np.ascontiguousarray(allows)
+    """Make the change on `rows` alone, by giving them a new input with tables of its own."""
+    next_state, output = (
+        np.insert(table, -1, table[change.letter], axis=0)
+        for table in (problem.next_state, problem.output)
     )
+    allows, inputs = problem.allows, problem.inputs.copy()
+    inputs[rows] = len(output) - 2
+    if change.target != UNDEFINED:
+        next_state[-2, change.state] = change.target
+    if change.outputs:
+        allows = np.ascontiguousarray(np.insert(allows, -1, False, axis=1))
+        allows[[*change.outputs, UNDEFINED], -2] = True
+        output[-2, change.state] = allows.shape[1] - 2
+    return problem._replace(next_state=next_state, output=output, allows=allows, inputs=inputs)
 
 
 def _best_stretch(scores: NDArray[np.float64]) -> tuple[float, slice]:
@@ -179,40 +194,3 @@ def _best_stretch(scores: NDArray[np.float64]) -> tuple[float, slice]:
     stop = int(np.argmax(totals - np.minimum.accumulate(totals)))
     start = stop - int(np.argmin(totals[stop::-1]))
     return totals[stop] - totals[start], slice(start, stop)
-
-
-@njit(cache=True)
-def _screen(  # type: ignore[no-untyped-def]
-    next_state, output, allows, inputs, outputs, begins, guess, slots, miss_cost, slip_cost,
-    peaks, targets,
-):  # fmt: skip
-    """For each transition, the CUSUM peak of its best other target, and of a wrong output.
-
-    `ahead[q]` is the number of misses that later rows force on a run from state `q`, above the
-    least. A visit credits each target with the misses that it would save.
-    """
-    size, zero, half = next_state.shape[1], np.float32(0), np.float32(np.log(2))
-    turns, answers = np.zeros((len(targets), size), np.float32), np.zeros(len(targets))
-    ahead, behind = np.zeros(size + 1, np.float32), np.zeros(size + 1, np.float32)
-    for row in range(len(inputs) - 1, -1, -1):
-        leads, gives, fits = next_state[inputs[row]], output[inputs[row]], allows[outputs[row]]
-        slot = slots[row]
-        if slot != UNDEFINED:
-            nominal, sums = ahead[leads[guess[row]]], turns[slot]
-            for q in range(size):
-                saved = nominal - ahead[q]
-                credit = max(saved, zero) * miss_cost - (half if saved != 0 else zero)
-                sums[q] = max(sums[q] + credit, zero)
-            for q in range(size if nominal > 0 else 0):
-                if sums[q] > peaks[0, slot]:
-                    peaks[0, slot], targets[slot] = sums[q], q
-            credit = np.log(0.8) if fits[gives[guess[row]]] else np.log(0.2) + miss_cost
-            answers[slot] = max(answers[slot] + credit, 0.0)
-            peaks[1, slot] = max(peaks[1, slot], answers[slot])
-        least = np.float32(np.inf)
-        for q in range(size):
-            behind[q] = ahead[leads[q]] + np.float32(not fits[gives[q]])
-            least = min(least, behind[q])
-        cap = zero if begins[row] else slip_cost
-        for q in range(size):
-            ahead[q] = min(behind[q] - least, cap)

@@ -54,6 +54,12 @@ def pose(machine: Machine, trace: Trace, initial: int = UNDEFINED) -> Problem:
     )
 
 
+def misses(problem: Problem, states: NDArray[np.int32]) -> NDArray[np.bool_]:
+    """The rows whose output the given states specify, and do not allow."""
+    expected = problem.output[problem.inputs, states]
+    return ~problem.allows[problem.outputs, expected] & (expected != UNDEFINED)
+
+
 @dataclass(frozen=True, eq=False)
 class Filtered:
     """What the filter held on each row; every array is (rows,)."""

@@ -22,9 +22,9 @@ def check_spelling(side: Literal["input", "output"], recorded: Symbols, machine:
     if not foreign:
         return
     both = f"the recording has the {side}s {_few(foreign)}, where the machine has {_few(ours)}"
-    if shared.any() and width > 1 and all(0 < bit_width([text]) < width for text in foreign):
-        if not any(len(text) > 1 and text[0] == "0" for text in recorded.alphabet):
-            raise InputError(f"{both}: did a spreadsheet drop the leading zeros?")
+    padded = any(len(text) > 1 and text[0] == "0" for text in recorded.alphabet)
+    if shared.any() and not padded and all(0 < bit_width([text]) < width for text in foreign):
+        raise InputError(f"{both}: did a spreadsheet drop the leading zeros?")
     if not shared.any() and not (width and bit_width(foreign) == width):
         raise InputError(f"{both}: check {side}s=")
 

@@ -1,7 +1,7 @@
 """`track`: a machine and a recording in; states, departures and a verdict out."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,16 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 from rnnfsm.machine import UNDEFINED, Machine
 from rnnfsm.trace import Trace
 from rnnfsm.tracking.faults import Change, find_faults
-from rnnfsm.tracking.filtering import Problem, pose, run_filter
+from rnnfsm.tracking.filtering import pose, run_filter
 from rnnfsm.tracking.spelling import check_spelling
-from rnnfsm.tracking.verdict import find_slips, misfit, unevenness
+from rnnfsm.tracking.verdict import Remainder, Verdict
 from rnnlab.errors import InputError
 from rnnlab.symbols import Symbols
 
 MAX_STATES = 4096
-MIN_CHECKED = 0.5  # share of the rows that a clean bill must rest on
-
-Verdict = Literal["conforms", "noise", "fault", "unexplained", "insufficient"]
 
 
 @dataclass(frozen=True)
@@ -48,7 +45,7 @@ class Tracking:
     reason: str  # one line
     reason_row: int | None  # where what `reason` describes begins
     faults: tuple[Fault, ...]
-    flip: float  # share of wrong outputs on the rows that no fault touches
+    flip: float  # share of wrong outputs, faults aside
     slips: NDArray[np.int64]  # rows where the device proved to be in another state, faults aside
     unspecified: NDArray[np.int64]  # rows that take a transition that the machine lacks
 
@@ -75,73 +72,61 @@ def track(
     check_spelling("output", trace.outputs, machine)
     problem = pose(machine, trace, (machine.initial or 0) if reset else UNDEFINED)
     whole = run_filter(problem)
-    changes, rest = find_faults(problem) if (whole.mismatch == 1).any() else ([], problem)
-    remainder = run_filter(rest) if changes else whole
-
-    wrong, checked = (np.count_nonzero(remainder.mismatch >= least) for least in (1, 0))
-    slips = find_slips(remainder)[0]
-    lacking = (whole.state != UNDEFINED) & (
-        problem.output[problem.inputs, whole.state] == UNDEFINED
-    )
-    lacking |= problem.inputs == UNDEFINED
-    unspecified = np.flatnonzero(lacking & (trace.inputs.codes != UNDEFINED))
-    faults = _name_faults(changes, machine, trace, problem)
-    uneven, row = unevenness(machine, rest, remainder) or (None, None)
-
-    verdict: Verdict
-    if reason := misfit(rest, remainder):
-        verdict, faults, row = "unexplained", (), None
-        reason += "; check the machine, the order of the columns and the clock"
-    elif faults:
-        verdict, reason = "fault", f"{len(faults)} faulty transition{'s' * (len(faults) > 1)}"
-        reason += f"; besides, {uneven}" if uneven else ""
-    elif uneven:
-        verdict, reason = "unexplained", uneven
-    elif checked < MIN_CHECKED * len(trace):
-        verdict = "insufficient"
-        reason = f"the expected output is known on only {checked:,} of {len(trace):,} rows"
-    elif wrong or len(slips):
-        verdict, reason = "noise", "the departures are scattered; no transition stands out"
-    else:
-        verdict, reason = "conforms", f"no departure on the {checked:,} rows that could be checked"
-    flip = wrong / max(checked, 1)
+    changes, changed = find_faults(problem)
+    rest = Remainder(changed, run_filter(changed) if changes else whole)
+    faults = _name_faults(changes, machine, trace.outputs.alphabet)
+    spans = [(fault.first_row, fault.last_row) for fault in faults]
+    verdict, reason, reason_row = rest.judge(machine, problem.inputs, spans)
+    lacking = problem.output[problem.inputs, whole.guess] == UNDEFINED
+    lacking &= (whole.mismatch == UNDEFINED) & (trace.inputs.codes != UNDEFINED)
+    lacking &= (problem.inputs == UNDEFINED) | np.append(reset, whole.state[:-1] != UNDEFINED)
     return Tracking(
-        whole.state, whole.mismatch, verdict, reason, row, faults, flip, slips, unspecified
+        states=whole.state,
+        mismatch=whole.mismatch,
+        verdict=verdict,
+        reason=reason,
+        reason_row=reason_row,
+        faults=faults if verdict == "fault" else (),
+        flip=rest.flip,
+        slips=rest.slips,
+        unspecified=np.flatnonzero(lacking),
     )
 
 
 def _name_faults(
-    changes: list[list[Change]], machine: Machine, trace: Trace, problem: Problem
+    changes: list[list[Change]], machine: Machine, recorded: tuple[str, ...]
 ) -> tuple[Fault, ...]:
-    """The faults in words, in order of onset, each transition once."""
+    """The faults in words, in order of onset. Changes to the same transition make one fault."""
 
-    def name(change: Change) -> Fault:
-        cell = change.letter, change.state
-        output, target = machine.outputs[problem.output[cell]], problem.next_state[cell]
-        observed = [trace.outputs.alphabet[code] for code in change.outputs] or [output]
+    def name(parts: list[Change]) -> Fault:
+        cell = parts[0].state, parts[0].letter
+        output = machine.outputs[machine.output[cell]]
+        major = [part for part in parts if 2 * len(part.visits) > len(parts[0].visits)]
+        observed = {recorded[code] for part in major for code in part.outputs} or {output}
+        targets = [part.target for part in major if part.target != UNDEFINED]
+        visits = np.unique(np.concatenate([part.visits for part in parts]))
+        shown = np.unique(np.concatenate([part.visits[part.gains > 0] for part in parts]))
         return Fault(
-            state=machine.states[change.state],
-            input=machine.inputs[change.letter],
+            state=machine.states[cell[0]],
+            input=machine.inputs[cell[1]],
             expected_output=output,
-            expected_next=machine.states[target],
-            observed_output=observed[0] if len(observed) == 1 else None,
-            observed_next=machine.states[target if change.target == UNDEFINED else change.target],
-            first_row=int(change.visits[0]),
-            last_row=int(change.visits[-1]),
-            occurrences=int(change.occurrences),
-            visits=len(change.visits),
+            expected_next=machine.states[machine.next_state[cell]],
+            observed_output=observed.pop() if len(observed) == 1 else None,
+            observed_next=machine.states[targets[0] if targets else machine.next_state[cell]],
+            first_row=int(visits[0]),
+            last_row=int(visits[-1]),
+            occurrences=len(shown),
+            visits=len(visits),
         )
 
-    faults: dict[tuple[int, int], Fault] = {}
-    for best, *ties in changes:
-        fault = replace(name(best), alternatives=tuple(map(name, ties)))
-        earlier = faults.setdefault((best.state, best.letter), fault)
-        if earlier is not fault:
-            faults[best.state, best.letter] = replace(
-                earlier,
-                first_row=min(earlier.first_row, fault.first_row),
-                last_row=max(earlier.last_row, fault.last_row),
-                occurrences=earlier.occurrences + fault.occurrences,
-                visits=earlier.visits + fault.visits,
-            )
-    return tuple(sorted(faults.values(), key=lambda fault: fault.first_row))
+    groups = defaultdict(list)
+    for ties in changes:
+        groups[ties[0].state, ties[0].letter].append(ties)
+    faults = [
+        replace(
+            name([ties[0] for ties in group]),
+            alternatives=tuple(name([tie]) for tie in group[0][1:]),
+        )
+        for group in groups.values()
+    ]
+    return tuple(sorted(faults, key=lambda fault: fault.first_row))

@@ -1,71 +1,116 @@
 """Decide whether the departures that no faulty transition explains are scattered noise."""
 
+from typing import Literal
+
 import numpy as np
 from numpy.typing import NDArray
 
 from rnnfsm.machine import UNDEFINED, Machine
-from rnnfsm.tracking.faults import MARGIN, MIN_OCCURRENCES, misses, surprise
-from rnnfsm.tracking.filtering import Filtered, Problem
+from rnnfsm.tracking.faults import MARGIN, MAX_FAULTS, MIN_OCCURRENCES, surprise
+from rnnfsm.tracking.filtering import Filtered, Problem, misses
 
 MAX_NOISE = 0.25  # share of wrong outputs
 MAX_SLIPS = 0.01  # share of rows on which the state slips
+MIN_CHECKED = 0.5  # share of the rows that a clean bill must rest on
 UNEVEN = 3  # noise may be this many times its mean rate in places, and still count as scattered
-BURST = 64  # rows
+BURSTS = 64 * 4 ** np.arange(10)  # lengths in rows
+
+Verdict = Literal["conforms", "noise", "fault", "unexplained", "insufficient"]
 
 
-def find_slips(filtered: Filtered) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-    """With hindsight: the rows where the state slipped, and the rows where the filter was astray."""
-    origins, stop = [], len(filtered.origin)
+class Remainder:
+    """The departures that are left once the faults are built into the machine."""
+
+    def __init__(self, problem: Problem, filtered: Filtered) -> None:
+        self.problem, self.filtered = problem, filtered
+        self.missed = misses(problem, filtered.guess)
+        self.slips, self.astray = _find_slips(filtered.origin)
+        self.checked = int(np.count_nonzero(filtered.mismatch != UNDEFINED))
+        self.flip = np.count_nonzero(filtered.mismatch == 1) / max(self.checked, 1)
+
+    def judge(
+        self, machine: Machine, letters: NDArray[np.int32], spans: list[tuple[int, int]]
+    ) -> tuple[Verdict, str, int | None]:
+        """The verdict, its reason, and the row where that begins, if it has one.
+
+        `letters` are the recorded inputs, and `spans` the first and last row of each fault.
+        """
+        if reason := self._misfit():
+            return "unexplained", f"{reason}; check the machine, the columns and the clock", None
+        uneven = self._burst() or self._crowding(machine, letters)
+        if spans:
+            reason = f"{len(spans)} faulty transition{'s' * (len(spans) > 1)}"
+            if uneven or len(spans) == MAX_FAULTS or self._grows_within(spans):
+                reason += "; they do not explain all, so the cause may be wider or lie elsewhere"
+            return "fault", reason, min(spans)[0]
+        if uneven:
+            return "unexplained", *uneven
+        rows = f"{self.checked:,} of {len(letters):,} rows"
+        if self.checked < MIN_CHECKED * len(letters):
+            return "insufficient", f"the expected output is known on only {rows}", None
+        if self.flip or len(self.slips):
+            return "noise", "the departures are scattered, and no transition stands out", None
+        return "conforms", f"no departure on the {rows} that could be checked", None
+
+    def _misfit(self) -> str | None:
+        """Why the recording as a whole is not of this machine, if it is not."""
+        specified = self.problem.output[self.problem.inputs, self.filtered.guess] != UNDEFINED
+        rows = np.count_nonzero(specified & (self.problem.outputs != UNDEFINED))
+        if (wrong := self.missed.sum()) > MAX_NOISE * rows and wrong >= MIN_OCCURRENCES:
+            return f"{wrong / rows:.0%} of the outputs differ from the machine's"
+        if surprise(len(self.slips), rows, MAX_SLIPS) > MARGIN:
+            return f"the device leaves the machine's path {len(self.slips):,} times"
+        return None
+
+    def _burst(self) -> tuple[str, int] | None:
+        totals = np.append(0, np.cumsum(self.missed))
+        ceiling = float(np.clip(UNEVEN * self.missed.mean(), 0.02, 0.9))
+        for width in BURSTS:
+            hits = totals[width:] - totals[:-width]
+            dense = np.flatnonzero(hits > ceiling * width)
+            dense = dense[surprise(hits[dense], width, ceiling) > np.log(len(totals)) + 2 * MARGIN]
+            if len(dense):
+                first = dense[0] + self.missed[dense[0] :].argmax()
+                return "the departures come in a burst", int(first)
+        return None
+
+    def _crowding(self, machine: Machine, letters: NDArray[np.int32]) -> tuple[str, int] | None:
+        """Whether one transition has far more than its share of the misses that no slip caused."""
+        steady = np.flatnonzero((self.filtered.mismatch != UNDEFINED) & ~self.astray)
+        wrong = self.filtered.mismatch[steady] == 1
+        if wrong.sum() < MIN_OCCURRENCES:
+            return None
+        taken = letters[steady] * len(machine.states) + self.filtered.guess[steady]
+        visits = np.bincount(taken)
+        hits = np.bincount(taken[wrong], minlength=len(visits))
+        scores = surprise(hits, visits, min(UNEVEN * wrong.mean(), 0.9)) * (hits >= MIN_OCCURRENCES)
+        worst = int(scores.argmax())
+        if scores[worst] < np.log(np.count_nonzero(visits)) + MARGIN:
+            return None
+        letter, state = divmod(worst, len(machine.states))
+        place = f"input {machine.inputs[letter]} in state {machine.states[state]}"
+        reason = f"the departures crowd on {place} ({hits[worst]:,} of {visits[worst]:,} visits)"
+        return reason, int(steady[wrong & (taken == worst)][0])
+
+    def _grows_within(self, spans: list[tuple[int, int]]) -> bool:
+        """Whether more rows are still missed while the faults last than outside."""
+        inside = self.missed[min(spans)[0] : max(last for _, last in spans) + 1]
+        rate, outside = self.missed.mean(), len(self.missed) - len(inside)
+        if not 0 < rate < 1:
+            return False
+        spared = outside - (self.missed.sum() - inside.sum())
+        excess = surprise(inside.sum(), len(inside), rate) + surprise(spared, outside, 1 - rate)
+        return bool(excess > MARGIN)
+
+
+def _find_slips(origin: NDArray[np.int32]) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    """With hindsight: the rows where the state slipped, and those where the filter was astray."""
+    origins, stop = [], len(origin)
     while stop:
-        origins.append(filtered.origin.item(stop - 1))
+        origins.append(origin.item(stop - 1))
         stop = origins[-1] // 2
     rows, slipped = np.divmod(origins[::-1], 2)
-    final = np.repeat(origins[::-1], np.diff(rows, append=len(filtered.origin)))
-    astray = filtered.origin != final
+    astray = origin != np.repeat(origins[::-1], np.diff(rows, append=len(origin)))
     astray[1:] |= astray[:-1]  # the guess on a row comes from the row before
     astray[rows] = True
     return rows[slipped == 1], astray
-
-
-def misfit(problem: Problem, filtered: Filtered) -> str | None:
-    """Why the recording as a whole is not of this machine, if it is not."""
-    specified = problem.output[problem.inputs, filtered.guess] != UNDEFINED
-    rows = np.count_nonzero(specified & (problem.outputs != UNDEFINED))
-    wrong, slips = int(misses(problem, filtered.guess).sum()), len(find_slips(filtered)[0])
-    if wrong > MAX_NOISE * rows and wrong >= MIN_OCCURRENCES:
-        return f"{wrong / rows:.0%} of the outputs differ from the machine's"
-    if surprise(slips, rows, MAX_SLIPS) > MARGIN:
-        return f"the device leaves the machine's path {slips:,} times"
-    return None
-
-
-def unevenness(machine: Machine, problem: Problem, filtered: Filtered) -> tuple[str, int] | None:
-    """How the departures crowd in time or on one transition, and from which row, if they do."""
-    missed = misses(problem, filtered.guess)
-    rows = len(missed)
-    totals = np.append(0, np.cumsum(missed))
-    ceiling = min(max(UNEVEN * missed.mean(), 0.02), 0.9)
-    for width in BURST * 4 ** np.arange(12):
-        crowded = np.flatnonzero(totals[width:] - totals[:-width] > ceiling * width)
-        hits = totals[crowded + width] - totals[crowded]
-        crowded = crowded[surprise(hits, width, ceiling) > np.log(rows) + MARGIN]
-        if len(crowded):
-            first = int(crowded[0] + missed[crowded[0] :].argmax())
-            return "the departures come in a burst", first
-
-    steady = np.flatnonzero((filtered.mismatch != UNDEFINED) & ~find_slips(filtered)[1])
-    wrong = filtered.mismatch[steady] == 1
-    if wrong.sum() < MIN_OCCURRENCES:
-        return None
-    taken = problem.inputs[steady].astype(int) * len(machine.states) + filtered.guess[steady]
-    visits = np.bincount(taken)
-    hits = np.bincount(taken[wrong], minlength=len(visits))
-    scores = surprise(hits, visits, min(UNEVEN * wrong.mean(), 0.9)) * (hits >= MIN_OCCURRENCES)
-    if scores.max() < np.log(np.count_nonzero(visits)) + 2 * MARGIN:
-        return None
-    worst = int(scores.argmax())
-    letter, state = divmod(worst, len(machine.states))
-    return (
-        f"the departures crowd on input {machine.inputs[letter]} in state {machine.states[state]} "
-        f"({hits[worst]:,} of {visits[worst]:,} visits)"
-    ), int(steady[wrong & (taken == worst)][0])

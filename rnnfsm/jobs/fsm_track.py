@@ -1,0 +1,139 @@
+"""`fsm_track`: follow a machine through a recording, and report where the device departs."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from rnnlab.captures import Capture, read_capture
+
+from rnnfsm.formats import read_machine
+from rnnfsm.machine import UNDEFINED, Machine
+from rnnfsm.options import TrackOptions
+from rnnfsm.tracking.plots import plot_autocorrelation, plot_timeline
+from rnnlab.errors import InputError
+from rnnlab.options import parse_numbers
+from rnnlab.run import Report, Run
+from rnnlab.symbols import Symbols
+
+if TYPE_CHECKING:
+    from rnnfsm.tracking.tracker import Fault
+
+MAX_LISTED = 1000  # rows of slips in result.json
+
+
+def run(options: TrackOptions, run: Run) -> Report:
+    """Track the state if the inputs were recorded, and otherwise test the outputs alone."""
+    if options.machine is None:
+        raise InputError("name the machine to track: machine=good.kiss2, or an earlier run")
+    if options.inputs is None and options.reset:
+        raise InputError("reset=true needs inputs=; the test of outputs alone is made mid-run")
+    if options.inputs is not None and options.input_prob is not None:
+        raise InputError("input_prob= is for a recording without inputs; drop it, or inputs=")
+    capture = read_capture(options)
+    machine = read_machine(options.machine, inputs=capture.inputs and capture.inputs.alphabet)
+    if capture.inputs is None:
+        report = _check_outputs(machine, capture, options, run)
+    else:
+        report = _track(machine, capture, capture.inputs, options.reset, run)
+    return Report(report.result, [*report.lines, *capture.notes])
+
+
+def _track(machine: Machine, capture: Capture, inputs: Symbols, reset: bool, run: Run) -> Report:
+    from rnnfsm.tracking.tracker import track
+
+    found = track(machine, inputs, capture.outputs, starts=capture.starts, reset=reset)
+    rows, total = capture.rows, len(capture.rows)
+    table = {
+        "row": rows,
+        "state": Symbols(found.states, machine.states),
+        "mismatch": np.ma.masked_equal(found.mismatch, UNDEFINED),
+        "input": inputs,
+        "output": capture.outputs,
+    }
+    run.write_table("states.csv", table)
+    whole = np.array_equal(rows, np.arange(total))
+    run.figure("timeline", plot_timeline(machine, found, "row" if whole else "row of states.csv"))
+
+    def place(index: int) -> str:
+        return f"row {rows[index]}" + ("" if rows[index] == index else f" (sample {index})")
+
+    known, departures = (
+        np.count_nonzero(found.states != UNDEFINED),
+        np.flatnonzero(found.mismatch == 1),
+    )
+    lines = [f"verdict: {found.verdict}: {found.reason}"]
+    if found.verdict == "unexplained" and found.reason_row is not None:
+        lines[0] += f", from {place(found.reason_row)}"
+    for fault in found.faults:
+        lines.append(f"fault from {place(fault.first_row)}: {_describe(fault)}")
+        lines += [f"  or, as likely: {_describe(other)}" for other in fault.alternatives]
+    lines.append(f"state known on {known:,} of {total:,} rows")
+    for label, indices in (
+        ("departures", departures),
+        ("slips to another state (glitches, dropped rows)", found.slips),
+        ("transitions that the machine does not specify", found.unspecified),
+    ):
+        if len(indices):
+            lines.append(f"{label}: {len(indices):,}, the first on {place(indices[0])}")
+    result = {
+        "verdict": found.verdict,
+        "reason": found.reason,
+        "states": len(machine.states),
+        "rows": total,
+        "known": known,
+        "mismatches": len(departures),
+        "flip": found.flip,
+        "slips": len(found.slips),
+        "slip_rows": rows[found.slips[:MAX_LISTED]],
+        "unspecified": len(found.unspecified),
+        "faults": [_stored(fault, rows) for fault in found.faults],
+    }
+    return Report(result, lines)
+
+
+def _check_outputs(machine: Machine, capture: Capture, options: TrackOptions, run: Run) -> Report:
+    from rnnfsm.tracking.blind import check_outputs
+
+    given = None if options.input_prob is None else parse_numbers(options.input_prob, "input_prob")
+    check = check_outputs(
+        machine,
+        capture.outputs,
+        input_prob=None if given is None else given.squeeze(),
+        starts=capture.starts,
+        seed=options.seed,
+    )
+    run.figure("autocorrelation", plot_autocorrelation(check))
+    keys = ("verdict", "reason", "p_value", "false_alarm", "flip")
+    result = {key: getattr(check, key) for key in keys}
+    odds = "equal probabilities" if given is None else f"input_prob={options.input_prob}"
+    lines = [
+        f"verdict: {check.verdict}: {check.reason}",
+        f"p-value {check.p_value:g}, at a false-alarm rate of {check.false_alarm:.0%}",
+        f"assuming independent inputs with {odds}, and {check.flip:.1%} of outputs wrong (fitted)",
+    ]
+    return Report({**result, "states": len(machine.states), "rows": len(capture.rows)}, lines)
+
+
+def _describe(fault: "Fault") -> str:
+    effects = []
+    if fault.observed_output != fault.expected_output:
+        output = fault.observed_output or "various outputs"
+        effects.append(f"gives {output}, not {fault.expected_output}")
+    if fault.observed_next != fault.expected_next:
+        effects.append(f"leads to {fault.observed_next}, not {fault.expected_next}")
+    return (
+        f"input {fault.input} in state {fault.state} {', and '.join(effects)} "
+        f"(seen on {fault.occurrences:,} of {fault.visits:,} visits)"
+    )
+
+
+def _stored(fault: "Fault", rows: NDArray[np.int64]) -> dict[str, Any]:
+    """A fault with its rows numbered as in the file, and its place in states.csv."""
+    return {
+        **asdict(fault),
+        "first_row": rows[fault.first_row],
+        "last_row": rows[fault.last_row],
+        "first_sample": fault.first_row,
+        "alternatives": [_stored(other, rows) for other in fault.alternatives],
+    }
