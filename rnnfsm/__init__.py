@@ -16,6 +16,9 @@ _MODULES: dict[str, str] = {
     "exact_autocorrelation": "autocorrelation",
     "ElmanNetwork": "elman",
     "AutocorrelationLoss": "loss",
+    "learn_blind": "blind.learner",
+    "simulate_blind": "blind.simulation",
+    "same_process": "blind.process",
     "emulate_nand": "paper.experiment",
 }
 

@@ -32,7 +32,9 @@ class LearnOptions(RecordingOptions):
 class BlindOptions(RecordingOptions):
     """Options of `fsm_blind`."""
 
-    input_prob: str | None = option(None, "the column that holds the probability of input 1")
+    input_prob: str | None = option(
+        None, "the probability of input 1: a column, or a number such as 0.3"
+    )
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""Learn a small machine whose inputs were not recorded, only their probability."""

@@ -1,0 +1,102 @@
+"""Learn a machine from its outputs and the probability of its input."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rnnfsm.algebra import renumber
+from rnnfsm.blind.correlations import Correlations, measure
+from rnnfsm.blind.forecast import forecast
+from rnnfsm.blind.process import probability_levels, same_process
+from rnnfsm.blind.recording import Recording
+from rnnfsm.blind.search import MAX_STATES, Candidate, search
+from rnnfsm.blind.verdict import judge
+from rnnfsm.machine import Machine
+from rnnlab.errors import InputError
+from rnnlab.monitor import SILENT, Monitor
+from rnnlab.symbols import Symbols
+
+TIE = 5.0  # nats: odds of about 150 to 1
+NEGLIGIBLE = 12.0
+
+
+@dataclass(frozen=True, eq=False)
+class Tie:
+    """Another machine that the recording supports about as well."""
+
+    machine: Machine
+    same_process: bool  # then no length of recording at a steady probability would decide
+    delay: int
+    extra_cost: float  # nats
+
+
+@dataclass(frozen=True, eq=False)
+class BlindResult:
+    """The best machine, and how far the outputs pin it down."""
+
+    machine: Machine  # its counts are expected ones, since no input was seen
+    verdict: str  # explained, insufficient or unexplained
+    reason: str
+    flip: float
+    delay: int
+    ties: tuple[Tie, ...]
+    confidence: float  # the posterior probability of its output process, among the machines tried
+    held_out_gain: float  # nats, over independent draws
+    correlations: Correlations  # as measured on the fitting rows
+
+
+def learn_blind(
+    outputs: ArrayLike | Symbols,
+    input_prob: ArrayLike,
+    *,
+    starts: ArrayLike | None = None,
+    max_states: int = MAX_STATES,
+    seed: int = 0,
+    monitor: Monitor = SILENT,
+) -> BlindResult:
+    """Find the machine behind `outputs`, whose binary inputs were drawn independently.
+
+    `input_prob` is the probability of input 1: one number, or one for each row. `starts` holds
+    the first row of each episode. The result is the machine with the shortest description of
+    four fifths of the rows; the other fifth is kept for the verdict.
+    """
+    if not 1 <= max_states <= MAX_STATES:
+        raise InputError(f"max_states must lie between 1 and {MAX_STATES}")
+    recording = Recording.from_arrays(outputs, input_prob, starts)
+    fitting = recording.for_fitting()
+    correlations = measure(fitting)
+    best, *others = search(fitting, correlations, max_states, np.random.default_rng(seed), monitor)
+    rivals = _rivals(best, others, probability_levels(recording.probability))
+    odds = np.exp([-rival.extra_cost for rival in rivals])
+    confidence = 1 - odds[[not rival.same_process for rival in rivals]].sum() / (1 + odds.sum())
+
+    forecasts = forecast(best.machine, best.flip, recording)
+    verdict = judge(recording, forecasts, best.flip, confidence)
+    counts = np.rint(forecasts.counts).astype(np.int64)
+    machine = replace(best.machine, counts=counts, output_columns=recording.columns)
+    return BlindResult(
+        machine=renumber(machine),
+        verdict=verdict.name,
+        reason=verdict.reason,
+        flip=float(best.flip),
+        delay=best.delay,
+        ties=tuple(rival for rival in rivals if _ties(rival, machine)),
+        confidence=float(confidence),
+        held_out_gain=verdict.gain,
+        correlations=correlations,
+    )
+
+
+def _rivals(best: Candidate, others: list[Candidate], levels: ArrayLike) -> list[Tie]:
+    return [
+        Tie(other.machine, same_process(other.machine, best.machine, levels), other.delay, extra)
+        for other in others
+        if (extra := float(other.cost - best.cost)) < NEGLIGIBLE
+    ]
+
+
+def _ties(rival: Tie, machine: Machine) -> bool:
+    """Larger machines with the same process always exist, so those do not count."""
+    larger = len(rival.machine.states) > len(machine.states)
+    return rival.extra_cost < TIE and not (larger and rival.same_process)

@@ -1,0 +1,81 @@
+"""The machines that describe a recording most briefly, of every size that can be searched."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from rnnfsm.blind.correlations import Correlations
+from rnnfsm.blind.family import Family
+from rnnfsm.blind.likelihood import fit_flip, race
+from rnnfsm.blind.recording import Recording
+from rnnfsm.blind.sieve import sift
+from rnnfsm.delay import delay
+from rnnfsm.machine import Machine
+from rnnlab.monitor import Monitor
+
+MAX_STATES = 8
+MAX_LISTED = 200_000_000  # sizes with no more tables than this are searched in full
+PARENTS = 16  # machines whose neighbours are tried
+DELAY_COST = 1.0  # nats a row: of machines that the outputs cannot tell apart, the promptest wins
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A machine, and how well it does on the fitting rows."""
+
+    machine: Machine
+    flip: float
+    delay: int
+    cost: float  # nats, to describe the machine and then the outputs
+
+
+def tables(states: int, symbols: int) -> float:
+    """About how many machines there are of one size: `(states × symbols)^(2 states) / states!`."""
+    return (states * symbols) ** (2 * states) / math.factorial(states)
+
+
+def search(
+    recording: Recording,
+    correlations: Correlations,
+    max_states: int,
+    random: np.random.Generator,
+    monitor: Monitor,
+) -> list[Candidate]:
+    """The best machines of each size, cheapest first.
+
+    Where all machines of a size can be listed, the autocorrelation loss sifts them and the
+    likelihood ranks the rest. Larger ones are grown from the best, while growing pays.
+    """
+    symbols = len(recording.alphabet)
+    found: list[Candidate] = []
+    family: Family
+    for states in monitor.progress(range(1, (max_states if symbols > 1 else 1) + 1), "states"):
+        least = found[0].cost if found else np.inf
+        if tables(states, symbols) <= MAX_LISTED:
+            family = sift(states, symbols, correlations).distinct()
+            if not len(family):
+                continue
+            family = race(family, recording, random)
+        elif states <= len(found[0].machine.states) + 2:
+            family = _climb(family[:PARENTS].grown(symbols).distinct(), recording, random)
+        else:
+            break
+        price = math.log(tables(states, symbols))
+        finalists, flips, likelihoods = fit_flip(family, recording, needed=price - least)
+        for index, (flip, likelihood) in enumerate(zip(flips, likelihoods, strict=True)):
+            machine = finalists.machine(index, recording.alphabet)
+            rows = delay(machine)
+            found.append(Candidate(machine, flip, rows, price + DELAY_COST * rows - likelihood))
+        found.sort(key=lambda candidate: round(candidate.cost, 6))
+        monitor.scalar("description_length", found[0].cost, states)
+    return found
+
+
+def _climb(family: Family, recording: Recording, random: np.random.Generator) -> Family:
+    """Change one arrow at a time, for as long as that gives a clearly likelier machine."""
+    family, likelihood = race(family, recording, random), -np.inf
+    while (best := fit_flip(family[:PARENTS], recording)[2][0]) > likelihood + 1:
+        neighbours = family[:PARENTS].altered(len(recording.alphabet)).distinct()
+        family, likelihood = race(neighbours, recording, random), best
+    return family
