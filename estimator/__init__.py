@@ -11,6 +11,7 @@ _MODULES: dict[str, str] = {
     "Tracking": "tracking",
     "load": "storage",
     "read_network": "weights",
+    "to_casadi": "export",
     "track": "tracking",
     "run_paper": "paper",
 }

@@ -32,7 +32,9 @@ def holds(condition: Condition, gain: Array, evidence: Evidence) -> bool:
     n, (rate, cell, gate, multipliers) = condition.units, vars(evidence).values()
     if (cell.shape, gate.shape, multipliers.shape) != ((n, n), (n,), (6, n)):
         return False
-    if not (0 < rate < np.inf and (cell == cell.T).all() and (multipliers > 0).all()):
+    if not all(np.isfinite(part).all() for part in (gain, *vars(evidence).values())):
+        return False
+    if not (rate > 0 and (cell == cell.T).all() and (multipliers > 0).all()):
         return False
     right = np.diag(
         np.concatenate([np.zeros(n), rate**2 * gate, 1 / condition.spread(multipliers)])

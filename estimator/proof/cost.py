@@ -35,4 +35,5 @@ class BoundCost:
         drive, stretch = (cell**2).sum() + gate.sum(), (inverse**2).sum()
         by_gain = root.T @ cell[:, len(root) :] * self.noise / drive
         by_cell = cell @ sources.T / drive - inverse.T @ inverse @ inverse.T / stretch
-        return np.log(drive * stretch) / 2, Gradient(by_gain, by_cell, gate / drive, 0.0)
+        gradient = Gradient(by_gain, by_cell, gate / drive, np.zeros((6, len(root))))
+        return np.log(drive * stretch) / 2, gradient
