@@ -7,7 +7,7 @@ import numpy as np
 from estimator.design import Designer
 from estimator.network import Floats, Network, Record
 from estimator.observer import Estimates, Observer
-from estimator.proof import Certificate, ErrorBound, Obstacle, prove
+from estimator.proof import Certificate, ErrorBound, Obstacle, prove, written_rounding
 from estimator.proving import out_of_scope, proof_system
 
 TOLERATED = 1.05  # how much worse than the open loop's a proved gain's forecasts may be
@@ -47,24 +47,30 @@ def error_bounds(
 
     With lags it starts at row `lags`: before that, the network read inputs that the log lacks.
     """
-    network, proof = observer.network, observer.certificate
-    if proof is None:
-        raise ValueError("a bound needs a proof")
-    system = proof_system(network, proof.input_low, proof.input_high)
-    scale, lags = np.asarray(network.output_scaling.scale), network.lags
+    network, lags = observer.network, observer.network.lags
     bounds: list[Floats] = []
     stopped = None
     for (inputs, outputs), run in zip(records, runs, strict=True):
-        tracker, bound = (
-            ErrorBound(system, proof, noise_bound / scale),
-            np.full(len(inputs), np.nan),
-        )
-        if len(inputs) > lags:
-            residuals = (outputs - run.predictions) / scale
-            rows = network.features(inputs), run.states[:, : network.cells], residuals
-            bound[lags:] = tracker.advance(*(part[lags:] for part in rows))
+        tracker = _tracker(observer, inputs, outputs, noise_bound)
+        residuals = (outputs - run.predictions) / np.asarray(network.output_scaling.scale)
+        rows = network.features(inputs), run.states[:, : network.cells], residuals
+        bound = np.full(len(inputs), np.nan)
+        bound[lags:] = tracker.advance(*(part[lags:] for part in rows))
         if tracker.stopped and not stopped:
             row = sum(map(len, bounds)) + lags + int(np.isnan(bound[lags:]).argmax())
             stopped = f"row {row}: {tracker.stopped}"
         bounds.append(bound)
     return np.concatenate(bounds), stopped
+
+
+def _tracker(observer: Observer, inputs: Floats, outputs: Floats, noise: Floats) -> ErrorBound:
+    """A bound that also allows for the digits with which the log was written."""
+    network, proof = observer.network, observer.certificate
+    if proof is None:
+        raise ValueError("a bound needs a proof")
+    input_error = written_rounding(inputs, least_digits=3) / np.asarray(network.input_scaling.scale)
+    noise = (noise + written_rounding(outputs)) / np.asarray(network.output_scaling.scale)
+    if network.skip is not None:
+        noise = noise + np.abs(network.skip) @ input_error
+    system = proof_system(network, proof.input_low, proof.input_high)
+    return ErrorBound(system, proof, noise, input_error=np.tile(input_error, network.lags + 1))
