@@ -80,28 +80,28 @@ def _with_descent(
     from estimator.proof.descent import Search
 
     closed, opened = Search(condition, free_gain, monitor), Search(condition, False, monitor)
-    nearest, norm = closed.find(start)
+    found, norm = closed.find(start)
     if norm >= 1:
-        if norm < DOUBTFUL and condition.units <= SMALL:
-            return *_with_scs(condition, cost, start, free_gain, monitor)[:2], nearest
-        return [], [], nearest
-    open_loop, norm = opened.find(replace(nearest, gain=0 * start.gain))
-    open_loops = [open_loop, opened.improve(open_loop, cost)] if norm < 1 else []
-    start = open_loops[-1] if open_loops and free_gain else nearest
-    return [start, closed.improve(start, cost)], open_loops, nearest
+        doubtful = norm < DOUBTFUL and condition.units <= SMALL
+        return (
+            _with_scs(condition, cost, found, free_gain, monitor) if doubtful else ([], [], found)
+        )
+    open_loop, norm = opened.find(replace(found, gain=0 * start.gain))
+    open_loops = [opened.improve(open_loop, cost)] if norm < 1 else []
+    start = _cheapest(condition, cost, [found, *(open_loops if free_gain else [])]) or found
+    return [start, closed.improve(start, cost)], open_loops, found
 
 
 def _with_scs(
     condition: Condition, cost: BoundCost, start: Candidate, free_gain: bool, monitor: Monitor
 ) -> Outcome:
+    from estimator.proof.descent import Search
     from estimator.proof.lmi import Inequality
 
     closed = Inequality(condition, None if free_gain else start.gain).candidates(monitor)
-    return (
-        closed,
-        Inequality(condition, 0 * start.gain).candidates(monitor) if closed else [],
-        start,
-    )
+    if not closed:  # SCS leaves no point from which to name the obstacle
+        return [], [], Search(condition, free_gain).find(start)[0]
+    return closed, Inequality(condition, 0 * start.gain).candidates(monitor), start
 
 
 def _cheapest(

@@ -52,7 +52,7 @@ class Inequality:
         try:
             with warnings.catch_warnings(action="ignore"):  # "may be inaccurate": it is checked
                 self.problem.solve(solver=cp.SCS, eps=1e-5, max_iters=10_000)
-            if self.problem.value is None or not 0 < self.problem.value < np.inf:
+            if not 0 < (self.problem.value or 0) < np.inf:
                 return None
             gate, multipliers = (np.maximum(v.value, 1e-12) for v in (self.gate, self.multipliers))
             cell = np.asarray(self.cell.value)

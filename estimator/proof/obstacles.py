@@ -31,7 +31,7 @@ def hopeless(system: System, box: Box, condition: Condition) -> Obstacle | None:
     variances = abs(vectors[:, top])
     shares = (paths @ variances) * (paths.sum((0, 1)) + 1e-12)  # passed to a neuron, and on from it
     return _blame(
-        system, box, shares, f"by {np.sqrt(values[top].real):.3g} times or more, whatever the gain"
+        system, box, shares, f"{np.sqrt(values[top].real):.3g} times or more, whatever the gain"
     )
 
 
@@ -41,7 +41,7 @@ def stalled(system: System, box: Box, condition: Condition, best: Candidate) -> 
     energy = (left[:, 0] ** 2).reshape(8, -1)
     shares = energy[[5, 6, 7, 1]]  # the signals that enter the gates i, f, g and o
     shares = shares / (shares.sum(0) + 1e-30) * energy[0]  # weighed by each neuron's own error
-    return _blame(system, box, shares, f"by {norms[0]:.4g} times with the best gain found")
+    return _blame(system, box, shares, f"{norms[0]:.4g} times, with the best gain found")
 
 
 def _blame(system: System, box: Box, shares: Array, excess: str) -> Obstacle:
@@ -51,5 +51,5 @@ def _blame(system: System, box: Box, shares: Array, excess: str) -> Obstacle:
     if leak < 1 - LONG_MEMORY:
         cause = f"the forget gate of neuron {neuron} can come within {leak:.1g} of 1"
     else:
-        cause = f"most of it through the {GATES[gate]} of neuron {neuron}"
-    return Obstacle(f"the worst case of the condition amplifies an error {excess}: {cause}")
+        cause = f"the {GATES[gate]} of neuron {neuron} passes on too much error"
+    return Obstacle(f"{cause} (the worst case amplifies an error {excess})")

@@ -114,7 +114,7 @@ def test_a_hidden_bistable_neuron_is_never_proved(solver, on_cell):
         system.recurrent_weight[8, 2] = 2.05 + seed  # its loop gain at zero is half of this
         outcome = prove(system, solver=solver)
         assert isinstance(outcome, Obstacle)
-        assert solver == "scs" or "cell gate of neuron 2" in outcome.reason
+        assert "cell gate of neuron 2" in outcome.reason
 
 
 def test_a_long_memory_is_hopeless_and_named():
