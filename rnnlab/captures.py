@@ -24,7 +24,7 @@ from rnnlab.reading.sampling import (
     tick_rows,
 )
 from rnnlab.reading.spelling import to_symbols
-from rnnlab.reading.table import Column, Table, parse_rows
+from rnnlab.reading.table import Column, Table, UnequalLengths, parse_rows
 from rnnlab.reading.times import check_order, find_time, time_steps
 from rnnlab.symbols import UNKNOWN, Symbols
 
@@ -72,9 +72,7 @@ def read_capture(options: CaptureOptions, *, probability: str | None = None) -> 
         if (count := np.count_nonzero(symbols.codes == UNKNOWN))
     ]
     if files[0].columns["outputs"][0].unit == "time" and not _clock(options):
-        notes.append(
-            "with no clock, a row is one tick of the dump, or one change if ticks are too fine"
-        )
+        notes.append("with no clock, a row is one tick, or one change if ticks are too fine")
     return Capture(
         inputs=sides.get("inputs"),
         outputs=sides["outputs"],
@@ -172,7 +170,7 @@ def _refuse_oversampled(table: Table, used: Sequence[int], signals: Sequence[int
         return
     try:
         loaded = table.load([*signals, *spare])
-    except InputError:  # arrays of other lengths are no clocks
+    except UnequalLengths:  # then these arrays are not one capture
         return
     if clock := likely_clock(loaded[len(signals) :], loaded[: len(signals)]):
         raise InputError(

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Sequence
+from io import TextIOWrapper
 from pathlib import Path
 
 import hydra
@@ -21,11 +22,17 @@ INTERRUPTED = 130
 
 
 def train() -> None:
-    sys.exit(main("train", sys.argv[1:]))
+    _start("train")
 
 
 def estimate() -> None:
-    sys.exit(main("estimate", sys.argv[1:]))
+    _start("estimate")
+
+
+def _start(script: str) -> None:
+    if isinstance(sys.stdout, TextIOWrapper):  # users' symbols may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
+    sys.exit(main(script, sys.argv[1:]))
 
 
 def main(script: str, arguments: Sequence[str]) -> int:

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from rnnlab.errors import InputError
-from rnnlab.reading.table import Column, check_length
+from rnnlab.reading.table import Column, UnequalLengths, check_length
 
 
 class ArrayTable:
@@ -29,7 +29,7 @@ class ArrayTable:
     def load(self, columns: Sequence[int]) -> list[Column]:
         lengths = {self.names[i]: len(self._vectors[i]) for i in columns}
         if len(set(lengths.values())) > 1:
-            raise InputError(f"{self.source}: the columns differ in length: {lengths}")
+            raise UnequalLengths(f"{self.source}: the columns differ in length: {lengths}")
         rows = np.arange(max(lengths.values()))
         return [
             Column(self.source, self.names[i], _cells(self._vectors[i]), rows, "row")

@@ -14,6 +14,7 @@ from rnnlab.reading.table import Column, check_length
 from rnnlab.text import read_text
 
 _QUOTE, _NEWLINE = b'"\n'
+_TOTALS = re.compile(rb'\n\W*((grand )?totals?|summe|average|mean)[":,;| \t]+[-\d].*[\s,;]*$', re.I)
 
 
 class DelimitedTable:
@@ -33,7 +34,12 @@ class DelimitedTable:
         if self._body.count(b'"') % 2:
             raise InputError(f"{source}, after line {lines.max(initial=1)}: a quote is not closed")
         check_length(source, len(self._lines))
-        self._check_widths(fields[filled], min(layout.width, len(self.names)))
+        self._check_widths(fields[filled], layout.width)
+        if total := _TOTALS.search(self._body[-4096:]):
+            raise InputError(
+                f"{source}, line {self._lines[-1]}: {total[1].decode()!r} is not a sample;"
+                " delete that line"
+            )
 
     def load(self, columns: Sequence[int]) -> list[Column]:
         cells = self._parse(columns)
@@ -66,11 +72,12 @@ class DelimitedTable:
             raise InputError(f"{self.source} has quotes inside cells; quote whole cells only")
         return {int(series.name): series for series in frame}
 
-    def _check_widths(self, fields: NDArray[np.int64], least: int) -> None:
+    def _check_widths(self, fields: NDArray[np.int64], usual: int) -> None:
         """A lost or extra separator moves cells to other columns, so it is never let pass."""
-        wrong = fields < least
+        wrong = fields < min(usual, len(self.names))
         for extra in range(len(self.names), min(self._width, len(self.names) + 8)):
-            wrong |= self._parse([extra])[extra].is_not_null().to_numpy()
+            if (longer := fields > max(usual, extra)).any():
+                wrong |= longer & self._parse([extra])[extra].is_not_null().to_numpy()
         if wrong.any():
             row = wrong.argmax()
             raise InputError(

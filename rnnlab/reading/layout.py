@@ -109,7 +109,7 @@ def _fit(separator: str, rows: list[Row], wanted: Sequence[str]) -> Layout:
         return _hits(row, wanted), aligned(row), sum(map(bool, row.fields))
 
     first = next((i for i, r in enumerate(rows) if aligned(r) and _holds_data(r, numeric)), 0)
-    candidates = [_uncommented(row) for row in rows[: first + 1 if numeric else 30]]
+    candidates = [_uncommented(row, width) for row in rows[: first + 1 if numeric else 30]]
     header: Row | None = max(candidates, key=rank)
     if header and not _hits(header, wanted):
         titles = [row for row in candidates[:first] if aligned(row)]
@@ -119,7 +119,7 @@ def _fit(separator: str, rows: list[Row], wanted: Sequence[str]) -> Layout:
 
     labels = header.fields[: header.used] if header else []
     names = [label or str(i) for i, label in enumerate(labels)]
-    names += [str(i) for i in range(len(names), max(row.used for row in data))]
+    names += [str(i) for i in range(len(names), usual if header else max(row.used for row in data))]
     merit = (
         _hits(header, wanted) if header else 0,
         header is None or aligned(header),
@@ -149,10 +149,12 @@ def _is_rule(row: Row) -> bool:
     return all(re.fullmatch(r"([-=_]{3,})?", field) for field in row.fields)
 
 
-def _uncommented(row: Row) -> Row:
+def _uncommented(row: Row, width: int) -> Row:
     """NumPy writes its header as a comment, `# u y`; but `#` alone may name a column."""
     first = _COMMENT.sub("", row.fields[0])
-    return Row(row.start, [first, *row.fields[1:]]) if first else row
+    if first:
+        return Row(row.start, [first, *row.fields[1:]])
+    return Row(row.start, row.fields[1:]) if row.fields[0] and row.used > width else row
 
 
 def _hits(row: Row, wanted: Sequence[str]) -> int:

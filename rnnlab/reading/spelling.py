@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from rnnlab.errors import InputError
+from rnnlab.reading.names import fold
 from rnnlab.reading.table import Column
 from rnnlab.symbols import UNKNOWN, Symbols
 
@@ -45,9 +46,22 @@ def _known(parts: Sequence[Column], option: str) -> tuple[pl.Series, bool]:
         )
     if values.str.contains("\ufffd").any():
         raise InputError(f"{parts[0].source} is not UTF-8 or UTF-16 text; save it as UTF-8")
+    _refuse_stray_spellings(parts, cells, values)
     bits = values.filter(values.str.contains(r"^[01]+$"))
     # Among other words, x and z are symbols like any other.
     is_logic = (len(bits) or parts[0].unit == "time") and values.str.contains(_LOGIC).all()
     if is_logic and len(bits) < len(values):
         cells = cells.replace_strict(bits, bits, default=None, return_dtype=pl.String)
     return cells, bool(is_logic) and bits.str.len_bytes().n_unique() == 1
+
+
+def _refuse_stray_spellings(parts: Sequence[Column], cells: pl.Series, values: pl.Series) -> None:
+    """`ack` now and then among `ACK` may be a slip or another symbol; only the user knows."""
+    if len(set(map(fold, values))) == len(values):
+        return
+    usual: dict[str, tuple[str, int]] = {}
+    for value, count in cells.drop_nulls().value_counts(sort=True).iter_rows():
+        twin, most = usual.setdefault(fold(value), (value, count))
+        if len(value) > 1 and count < most / 5:
+            for part in parts:
+                part.refuse(part.cells == value, f"is elsewhere spelled {twin!r}; spell it one way")

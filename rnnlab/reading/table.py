@@ -15,6 +15,10 @@ from rnnlab.errors import InputError
 MAX_ROWS = 50_000_000
 
 
+class UnequalLengths(InputError):
+    """Columns that were asked for together differ in length."""
+
+
 @dataclass(frozen=True)
 class Column:
     """One column's cells, and where each stands in the file, for messages."""

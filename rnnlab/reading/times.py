@@ -30,19 +30,21 @@ def find_time(table: Table, used: Collection[int]) -> int | None:
 def time_steps(column: Column) -> NDArray[np.float64] | None:
     """The time from each row to the next, or None if the column is not a time after all."""
     text = column.cells.cast(pl.String)
-    first = text.drop_nulls().first() or ""
+    first = str(text.drop_nulls().first())
     try:
-        if re.search(r"\d:\d\d", str(first)):
+        if re.search(r"\d:\d\d", first):
             return _clock_steps(text)
-        if re.fullmatch(r"\d{4}-\d\d-\d\d", str(first)):
+        if re.fullmatch(r"\d{4}-\d\d-\d\d", first):
             return np.diff(text.str.to_date("%Y-%m-%d").cast(pl.Float64).to_numpy())
-        if re.search(r"\d ?[pnuµμm]?s$", str(first)):  # 4.860 530 ms
+        if re.search(r"\d ?[pnuµμm]?s$", first):  # 4.860 530 ms
             unit = text.str.extract(r"([pnuµμm]?s)$").replace_strict(_SECONDS, default=None)
             digits = text.str.replace_all(r"[\spnuµμms]", "").str.replace(",", ".")
             return np.diff(to_numbers(replace(column, cells=digits)) * unit.to_numpy())
-        return np.diff(to_numbers(column))
-    except (InputError, pl.exceptions.PolarsError):
+    except pl.exceptions.PolarsError:
         return None
+    # A few words among numbers, such as a row of totals, are a fault; many make it a label.
+    numeric = text.head(100).str.contains(r"^[-+]?[\d.,]+([eE][-+]?\d+)?$").sum()
+    return np.diff(to_numbers(column)) if numeric >= 0.8 * min(len(text), 100) else None
 
 
 def _clock_steps(text: pl.Series) -> NDArray[np.float64]:

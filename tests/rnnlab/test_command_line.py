@@ -1,0 +1,173 @@
+"""The command line's promises, checked through a small job that stands in for a real one."""
+
+import errno
+import json
+import shlex
+import subprocess
+import sys
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from rnnlab import arguments, job
+from rnnlab.cli import main
+from rnnlab.errors import InputError
+from rnnlab.experiments import find_experiments
+from rnnlab.options import parse_numbers
+from rnnlab.run import Report, Run
+from rnnlab.symbols import Symbols
+
+ROOT = Path(__file__).parents[2]
+LEARN = ("train", "experiment=fsm_learn")
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    """Replace every experiment's function by one that echoes its options, or raises."""
+
+    def install(error=None):
+        def echo(options, run):
+            run.write_text("checkpoint.txt", "best so far")
+            if error:
+                raise error
+            return Report({"options": vars(options), "score": np.float32(0.5)}, ["verdict: fine"])
+
+        monkeypatch.setattr(job, "resolve_name", lambda name: echo)
+
+    install()
+    return install
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["a,b", "Heater 1 (%)", "CS#", "~CS", "01", "true", "y[3:0]", "${x}", "it's", "é\\", "a=b"],
+)
+def test_text_arrives_as_typed(cli, stand_in, text):
+    assert cli(*LEARN, f"inputs={text}").json["options"]["inputs"] == text
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("stpes=5", "did you mean steps"),
+        ("+extra=1", "no option"),
+        ("steps=many", "many"),
+        ("flip=0,05", "decimal point"),
+        ("seed=-1", "seed=-1"),
+        ("device=tpu", "device=tpu"),
+        ("device=cuda:99", "missing"),
+        ("experiment=fsm_track", "estimate.py"),
+        ("experiment=nope", "fsm_nand"),
+        ("log.csv", "option=value"),
+    ],
+)
+def test_bad_options_get_one_line_and_no_folder(cli, stand_in, argument, message):
+    outcome = cli(*LEARN, argument)
+    assert (outcome.status, outcome.out, outcome.err.count("\n")) == (2, "", 1)
+    assert outcome.err.startswith("error: ")
+    assert message in outcome.err
+    assert not outcome.folder.exists()
+
+
+def test_a_used_folder_is_left_alone(cli, stand_in):
+    folder = cli(*LEARN).folder
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    assert cli(*LEARN, f"out={folder}").status == 2
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_bad_input_found_late_leaves_nothing(cli, stand_in):
+    stand_in(InputError("no such column"))
+    outcome = cli(*LEARN)
+    assert (outcome.status, outcome.err) == (2, "error: no such column\n")
+    assert not outcome.folder.exists()
+
+
+@pytest.mark.parametrize(
+    ("error", "status"), [(KeyboardInterrupt(), 130), (OSError(errno.ENOSPC, "No space left"), 2)]
+)
+def test_an_interrupted_run_keeps_its_checkpoint_and_has_no_result(cli, stand_in, error, status):
+    stand_in(error)
+    outcome = cli(*LEARN)
+    assert outcome.status == status
+    assert {path.name for path in outcome.folder.iterdir()} == {"checkpoint.txt", "config.yaml"}
+
+
+def test_a_failed_write_keeps_the_earlier_file(tmp_path, monkeypatch):
+    run = Run(tmp_path)
+    run.write_text("model.txt", "whole")
+
+    def fill_disk(path, data):
+        path.write_text("ha")
+        raise OSError(errno.ENOSPC, "No space left")
+
+    monkeypatch.setattr(Path, "write_bytes", fill_disk)
+    with pytest.raises(OSError, match="No space"):
+        run.write_text("model.txt", "half")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [
+        ("model.txt", "whole")
+    ]
+
+
+def test_the_stored_command_repeats_the_run(cli, stand_in):
+    first = cli(*LEARN, "inputs=Heater 1 (%),b", "reset=true", "seed=7")
+    _, *stored = shlex.split(json.loads((first.folder / "repeat.json").read_text())["command"])
+    second = cli("train", *stored)
+    assert second.json["options"] == first.json["options"] | {"out": str(second.folder)}
+
+
+def test_unknown_cells_are_empty(tmp_path):
+    columns = {
+        "state": Symbols(np.array([-1, 0], np.int32), ("a,b",)),
+        "flag": np.ma.array([True, False], mask=[False, True]),
+        "bound": np.array([0.5, np.nan]),
+    }
+    Run(tmp_path).write_table("states.csv", columns)
+    assert (tmp_path / "states.csv").read_text() == 'state,flag,bound\n,1,0.5\n"a,b",,\n'
+
+
+@pytest.mark.parametrize("experiment", find_experiments().values(), ids=lambda each: each.name)
+def test_help_covers_every_experiment_and_its_example_parses(experiment, capsys):
+    assert main(experiment.script, ["--help"]) == 0
+    assert f"experiment={experiment.name} {experiment.example}" in capsys.readouterr().out
+    main(experiment.script, [f"experiment={experiment.name}", "--help"])
+    shown = capsys.readouterr().out
+    assert all(f"{field.name}=" in shown for field in fields(experiment.options))
+    example = [f"experiment={experiment.name}", *shlex.split(experiment.example)]
+    assert arguments.parse_command(experiment.script, example).experiment == experiment
+
+
+def test_a_mistake_is_answered_without_heavy_imports():
+    script = "import sys, rnnlab.cli as c; c.main('train', ['x=1']); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
+    assert not {"torch", "numpy", "cvxpy", "numba", "matplotlib", "polars"} & set(loaded)
+
+
+def test_a_missing_extra_names_its_install_command(cli, monkeypatch):
+    monkeypatch.setattr(arguments, "find_spec", lambda name: None)
+    assert 'pip install ".[sweep]"' in cli("train", "--multirun", "seed=1,2").err
+
+
+@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+def test_a_sweep_gives_each_job_a_folder_and_a_row_of_hparams(tmp_path, launcher):
+    (tmp_path / "echo.kiss2").write_text(".i 1\n.o 1\n0 s s 0\n1 s s 1\n")
+    (tmp_path / "log.csv").write_text("a,y\n" + "0,0\n1,1\n" * 20)
+    options = "experiment=fsm_track machine=echo.kiss2 data=log.csv inputs=a outputs=y seed=4,5"
+    command = [sys.executable, ROOT / "estimate.py", "--multirun", *options.split(), "out=sweep"]
+    subprocess.run([*command, f"hydra/launcher={launcher}"], cwd=tmp_path, check=True)
+    for number, seed in enumerate([4, 5]):
+        folder = tmp_path / "sweep" / str(number)
+        assert json.loads((folder / "result.json").read_text())["seed"] == seed
+        events = EventAccumulator(str(folder)).Reload()
+        assert b"seed" in events.PluginTagToContent("hparams")["_hparams_/session_start_info"]
+
+
+def test_numbers_in_options():
+    assert parse_numbers("-1,1", "range").tolist() == [-1, 1]
+    assert parse_numbers("[[1, 0], [0, 2]]", "D").tolist() == [[1, 0], [0, 2]]
+    assert parse_numbers("[[1,0]]", "D").shape == (1, 2)
+    with pytest.raises(InputError, match="D="):
+        parse_numbers("1,0;2", "D")

@@ -1,0 +1,162 @@
+"""A log, however it was saved, gives the clean numbers or a message that names the cause."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.io import savemat
+
+from rnnlab.errors import InputError
+from rnnlab.logs import read_logs
+
+CLEAN = "time,u,y\n0,1.5,-2.25\n1,0.5,3\n2,2,0.125\n3,1,4\n"
+U, Y = [1.5, 0.5, 2, 1], [-2.25, 3, 0.125, 4]
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+FORMS = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "blanks": "  " + CLEAN.replace(",", "   "),
+    "blanks and decimal commas": EUROPEAN.replace(";", " "),
+    "semicolons and decimal commas": EUROPEAN,
+    "declared separator": "sep=;\n" + EUROPEAN,
+    "quoted decimal commas": 'time,u,y\n0,"1,5","-2,25"\n1,"0,5",3\n2,2,"0,125"\n3,1,4\n',
+    "padding": CLEAN.replace(",", " , "),
+    "padded quotes": CLEAN.replace("0.5", ' "0.5"'),
+    "letter case": CLEAN.upper(),
+    "title": "Run 7, pump u and level y\n\n" + CLEAN,
+    "padded title": "Run 7;;\n;;\n" + EUROPEAN,
+    "settings above": "rate,10\ngain,2\n" + CLEAN,
+    "units": CLEAN.replace("y\n", "y\ns,V,m\n"),
+    "rule": CLEAN.replace("y\n", "y\n---,---,---\n"),
+    "commented header": "# " + CLEAN.replace(",", " "),
+    "remark": CLEAN.replace("2,2,", "# valve opened\n2,2,"),
+    "blank rows": CLEAN.replace("\n", "\n\n,,\n  \n"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators in the data": "time,u,y\n" + CLEAN[9:].replace("\n", ",,\n"),
+    "quoted separators": CLEAN.replace("\n", ',"a,b;\nc"\n'),
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "no last newline": CLEAN.rstrip(),
+    "typeset minus": CLEAN.replace("-", "−"),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def call(text, encoding="utf-8", inputs="u", outputs="y", **options):
+        path = tmp_path / "log(1).csv"
+        path.write_bytes(text.encode(encoding))
+        (log,) = read_logs(str(path), inputs=inputs, outputs=outputs, **options)
+        return log.inputs.ravel().tolist(), log.outputs.ravel().tolist()
+
+    return call
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("columns", [("u", "y"), ("1", "2")])
+def test_every_form_gives_the_clean_numbers(read, form, columns):
+    assert read(FORMS[form], "utf-8", *columns) == (U, Y)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+def test_encodings(read, encoding):
+    assert read(EUROPEAN.replace("y\n", "y\ns;°C;µm\n"), encoding) == (U, Y)
+
+
+def test_a_file_with_no_header_keeps_its_first_row(read):
+    assert read(CLEAN[9:], inputs="1", outputs="2") == (U, Y)
+
+
+def test_names_with_commas_brackets_and_patterns(read):
+    text = 'Heater 1 (%),"Flow, in [l/s]",T1,T2\n1,2,3,4\n'
+    assert read(text, inputs="flow, in [l/s],Heater 1 (%)", outputs="T*") == ([2, 1], [3, 4])
+
+
+@pytest.mark.parametrize("cell", ["", "NaN", "#N/A", '""'])
+def test_an_empty_output_is_not_a_number(read, cell):
+    assert np.isnan(read(CLEAN.replace("0.125", cell))[1]).tolist() == [False, False, True, False]
+
+
+def test_thousands_marks(read):
+    assert read('u,y\n"1,234.5",1\n7,2\n')[0] == [1234.5, 7]
+    assert read("u;y\n1.234,5;1,250\n7;2\n") == ([1234.5, 7], [1.25, 2])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("0.5", ""), "line 3, column 'u': an input is missing"),
+        (CLEAN.replace("0.125", "high"), "line 4, column 'y': 'high' is not a number"),
+        (CLEAN.replace("0.125", "inf"), "line 4.*not a finite"),
+        (CLEAN.replace("2,2,", "2,"), "line 4: 2 fields"),
+        (CLEAN.replace("0.5", "0,5"), "line 3: 4 fields"),
+        ("u,y\n1,5,2,5\n0,5,3,5\n1,5,4,5\n", "line 1: the header has 2 fields.*decimal commas"),
+        ('u,y\n"1,234",1\n7,2\n', "line 2.*decimal comma or a thousands mark"),
+        (EUROPEAN.replace("0,5", "0.5"), "decimal mark"),
+        (CLEAN + CLEAN, "line 6.*repeats the header"),
+        (CLEAN + "9,1,1\n", "line 6, column 'time': time jumps"),
+        (CLEAN + "0,1,1\n", "line 6.*backwards"),
+        (CLEAN + "Total,5,4.875\n", "line 6.*Total"),
+        (CLEAN.replace("0.5", '"0.5'), "quote"),
+        (CLEAN.replace("u,", "v,"), "no column 'u'.*has time, v, y"),
+        (CLEAN.replace("time", "u"), "ambiguous"),
+        ("time,u,y\n", "no rows"),
+        ("\n\n", "empty"),
+    ],
+)
+def test_faults_are_named(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda k: f"{k}",
+        lambda k: f"{k * 0.1:.1f} ms",
+        lambda k: f"2026-01-30T14:06:{k:02d}.5+00:00",
+        lambda k: f"30/01/2026 {(20 + k) % 24}:00",
+        lambda k: f"2026-01-{k + 1:02d}",
+    ],
+)
+def test_a_lost_sample_is_found_in_any_kind_of_time(read, spell):
+    rows = [f"{spell(k)},{k % 3},1\n" for k in range(20)]
+    assert len(read("Time,u,y\n" + "".join(rows))[0]) == 20
+    gapped = "Time,u,y\n" + "".join(rows[:12] + rows[13:])
+    with pytest.raises(InputError, match=r"line 14.*jumps"):
+        read(gapped)
+    assert len(read(gapped, rows=":12")[0]) == 12
+
+
+def test_a_late_sample_is_not_a_lost_one(read):
+    assert len(read("t,u,y\n" + "".join(f"{t},1,1\n" for t in [0, 1, 2, 3.7, 4, 5, 6]))[0]) == 7
+
+
+def test_arrays_and_globs(tmp_path):
+    matrix = np.column_stack([U, Y])
+    savemat(tmp_path / "run10.mat", {"rig": {"u": matrix.T, "y": Y}, "rate": 5})
+    np.savez(tmp_path / "run2.npz", **{"rig.u": matrix, "rig.y": U})
+    second, tenth = read_logs(str(tmp_path / "run*"), inputs="u", outputs="y", rows="1:")
+    assert second.inputs.tolist() == tenth.inputs.tolist() == matrix[1:].tolist()
+    assert (second.outputs.ravel().tolist(), tenth.outputs.ravel().tolist()) == (U[1:], Y[1:])
+
+
+def test_pickled_arrays_are_refused(tmp_path):
+    np.savez(tmp_path / "log.npz", u=np.array([{}, {}]))
+    with pytest.raises(InputError, match="plain arrays"):
+        read_logs(str(tmp_path / "log.npz"), inputs="u")
+
+
+@given(
+    rows=st.lists(st.tuples(*[st.floats(-1e9, 1e9)] * 2), min_size=1, max_size=8),
+    dialect=st.sampled_from([",.", ";.", ";,", "\t.", " ."]),
+    title=st.sampled_from(["", "A title\n", "Rig 4, day 2\n\n"]),
+)
+def test_numbers_survive_any_dialect(tmp_path_factory, rows, dialect, title):
+    separator, decimal = dialect
+    lines = [separator.join(map(str, row)).replace(".", decimal) for row in [("u", "y"), *rows]]
+    path = tmp_path_factory.mktemp("log") / "log.txt"
+    path.write_text(title + "\n".join(lines))
+    (log,) = read_logs(str(path), inputs="u", outputs="y")
+    assert np.hstack([log.inputs, log.outputs]).tolist() == [list(row) for row in rows]
