@@ -40,6 +40,11 @@ class Machine:
         """(states, inputs): which transitions rest on fewer than `THIN` recorded rows."""
         return self.defined & (False if self.counts is None else self.counts < THIN)
 
+    @property
+    def built_outputs(self) -> tuple[str, ...]:
+        """The outputs of one device that meets the machine: each don't-care bit is 0."""
+        return tuple(text.replace("-", "0") if self.dont_care else text for text in self.outputs)
+
     def allows(self, symbols: Sequence[str]) -> NDArray[np.bool_]:
         """(outputs, symbols): whether each output may appear as each of the given symbols."""
         table = np.zeros((len(self.outputs), len(symbols)), bool)

@@ -1,7 +1,7 @@
 """Recordings made from a known machine, and random machines to make them from."""
 
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -65,6 +65,38 @@ def simulate(
     return Simulation(trace, states, flipped)
 
 
+def simulate_fault(
+    machine: Machine,
+    steps: int,
+    *,
+    transition: tuple[int, int],
+    onset: int,
+    target: int | None = None,
+    output: int | None = None,
+    flip: float = 0.0,
+    seed: Seed = 0,
+) -> Simulation:
+    """Record a complete machine that breaks on row `onset`.
+
+    From then on `transition`, a state and an input, leads to `target` or gives `output`, or both.
+    All four are positions.
+    """
+    if not machine.defined.all():
+        raise InputError("a fault can be simulated only in a machine that defines every transition")
+    random = np.random.default_rng(seed)
+    sound = simulate(machine, steps, seed=random)
+    broken = replace(machine, next_state=machine.next_state.copy(), output=machine.output.copy())
+    for table, value in ((broken.next_state, target), (broken.output, output)):
+        if value is not None:
+            table[transition] = value
+    inputs, states = sound.trace.inputs.codes, sound.states
+    states[onset:] = replay(broken, inputs[onset:], int(states[onset]))
+    late = np.arange(steps) >= onset
+    given = np.where(late, broken.output[states, inputs], machine.output[states, inputs])
+    outputs, flipped = record_outputs(machine, given, flip, random)
+    return Simulation(replace(sound.trace, outputs=outputs), states, flipped)
+
+
 def replay(machine: Machine, inputs: ArrayLike, start: int) -> NDArray[np.int32]:
     """The state before each of `inputs` (positions), or `UNDEFINED` after a missing transition."""
     table = [*machine.next_state.tolist(), [UNDEFINED] * len(machine.inputs)]
@@ -80,9 +112,8 @@ def record_outputs(
     """`outputs` (positions) as a noisy probe sees them, and which of them are wrong."""
     if not 0 <= flip <= 1:
         raise InputError(f"flip={flip} must lie between 0 and 1")
-    spelled = [text.replace("-", "0") if machine.dont_care else text for text in machine.outputs]
-    alphabet = tuple(dict.fromkeys(spelled))
-    codes = positions(spelled, alphabet)[outputs]
+    alphabet = tuple(dict.fromkeys(machine.built_outputs))
+    codes = positions(machine.built_outputs, alphabet)[outputs]
     flipped = (random.random(len(codes)) < flip) & (len(alphabet) > 1)
     shift = random.integers(1, max(len(alphabet), 2), flipped.sum())
     codes[flipped] = (codes[flipped] + shift) % len(alphabet)
@@ -121,7 +152,9 @@ def _walk(
     """The transitions taken, as `state * inputs + input`, and the row where each episode starts."""
     if episode_length < 1 or not odds[start].any():
         raise InputError(f"no episode can start in state {machine.states[start]}")
-    cumulative = [(row / row[-1]).tolist() if row[-1] else [] for row in odds.cumsum(axis=1)]
+    cumulative: list[list[float]] = [
+        (row / row[-1]).tolist() if row[-1] else [] for row in odds.cumsum(axis=1)
+    ]
     targets, width = machine.next_state.ravel().tolist(), len(machine.inputs)
     path, starts = np.empty(steps, np.int32), []
     state, left = start, 0

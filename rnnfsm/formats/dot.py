@@ -67,13 +67,19 @@ def read_dot(text: str) -> Machine:
                 f"the edge {edge[0]} -> {edge[1]} on {_lines(text, edge)} has no label"
             )
 
-    split = [
-        _split_mealy(label, _separator(labels, bool(extras)), bool(extras)) for label in labels
-    ]
+    # Where every label has a spaced slash, a bare one may be part of an input.
+    separator = " / " if not extras and all(" / " in label for label in labels) else "/"
+    split = [_split_mealy(label, separator, ours=bool(extras)) for label in labels]
     if all(split):
         names = _names(nodes, [_caption(node) for node in nodes])
+    elif 2 * split.count([]) <= len(split) or not (moore := _read_moore(nodes)):
+        bare = split.index([])
+        raise InputError(
+            f"the label {labels[bare]!r} on {_lines(text, edges[bare])} is not input/output, "
+            "and the graph is no Moore machine (nodes name|output) or DFA (double circles)"
+        )
     else:
-        names, outputs = _read_moore(nodes, any(split), f"{labels[split.index([])]!r}")
+        names, outputs = moore
         split = [[(_plain(label), outputs[e[1]])] for e, label in zip(edges, labels, strict=True)]
 
     transitions, origin = [], []
@@ -114,11 +120,6 @@ def _extras(markers: list[Any]) -> dict[str, Any]:
         raise InputError("the rnnlab attribute of its start node is damaged") from None
 
 
-def _separator(labels: list[str], ours: bool) -> str:
-    """A spaced slash where every label has one, so that a bare slash may be part of an input."""
-    return " / " if not ours and all(" / " in label for label in labels) else "/"
-
-
 def _split_mealy(label: str, separator: str, ours: bool) -> list[tuple[str, str]]:
     """The inputs and outputs on an edge; none if it names no output."""
     if not ours:
@@ -134,9 +135,7 @@ def _split_mealy(label: str, separator: str, ours: bool) -> list[tuple[str, str]
     return [(_plain(letter), _plain(output))] if found else []
 
 
-def _read_moore(
-    nodes: list[Any], mixed: bool, example: str
-) -> tuple[dict[str, str], dict[str, str]]:
+def _read_moore(nodes: list[Any]) -> tuple[dict[str, str], dict[str, str]] | None:
     """The name and the output of each node, for a graph whose edges hold inputs alone."""
     captions = [_caption(node) for node in nodes]
     parts = [re.fullmatch(r"\{?(.*?)[|/]\s*\{?(.*?)\}?\s*\}?", c, re.DOTALL) for c in captions]
@@ -147,19 +146,16 @@ def _read_moore(
         captions, outputs = ([part[group] for part in parts if part] for group in (1, 2))
     elif any(accepting):
         outputs = [str(int(flag)) for flag in accepting]
-    elif not mixed and len(set(captions)) < len(nodes):
+    elif len(set(captions)) < len(nodes):
         captions, outputs = nodes, captions
     else:
-        raise InputError(
-            f"the edge label {example} is not input/output, and the nodes are neither "
-            "name|output nor double circles"
-        )
+        return None
     return _names(nodes, captions), dict(zip(nodes, map(_plain, outputs), strict=True))
 
 
 def _caption(node: Any) -> str:
     label = node.attr.get("label")
-    return node if label in (None, r"\N") else label
+    return node if label in (None, "", r"\N") else label
 
 
 def _names(nodes: list[Any], captions: list[str]) -> dict[str, str]:

@@ -10,8 +10,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rnnfsm.formats.transitions import bit_width, blank_tables, list_transitions, number
-from rnnfsm.machine import UNDEFINED, Machine, numbered
+from rnnfsm.formats.transitions import (
+    MAX_TRANSITIONS,
+    bit_width,
+    blank_tables,
+    list_transitions,
+    number,
+)
+from rnnfsm.machine import UNDEFINED, Machine, numbered, positions
 from rnnlab.errors import InputError
 
 MAX_LISTED_BITS = 16
@@ -57,37 +63,16 @@ def read_kiss2(text: str, *, inputs: Sequence[str] | None = None) -> Machine:
     """
     header, rows = _parse(text)
     state = number(s for row in rows for s in (row.source, row.target) if s != ANY)
-    symbols = _alphabet(len(rows[0].cube), inputs)
-    next_state, output = blank_tables(len(state), len(symbols))
-    bits = _characters(symbols).T.copy()  # (width, inputs)
+    symbols = _alphabet([row.cube for row in rows], len(state), inputs)
     _refuse_conflicts(rows)
-
-    patterns: dict[str, int] = {}
-    for row in rows:
-        fixed = [place for place, bit in enumerate(row.cube) if bit != "-"]
-        covered = (bits[fixed] == _characters([row.cube]).T[fixed]).all(axis=0)
-        cells = (slice(None) if row.source == ANY else state[row.source], covered)
-        if row.target != ANY:
-            next_state[cells] = state[row.target]
-        earlier, names = output[cells], list(patterns)
-        for code in np.unique(earlier):
-            both = row.output if code == UNDEFINED else "".join(map(max, names[code], row.output))
-            output[cells] = np.where(
-                earlier == code, patterns.setdefault(both, len(patterns)), output[cells]
-            )
-
-    defined = next_state != UNDEFINED
-    if not defined.any():
-        raise InputError("it holds no transitions")
-    used, codes = np.unique(np.array(list(patterns))[output[defined]], return_inverse=True)
-    output[defined], output[~defined] = codes, UNDEFINED
+    next_state, output, used = _fill(rows, state, symbols)
     start = header.get(".r", [None if NO_START in text else next(iter(state))])[0]
     if start is not None and start not in state:
         raise InputError(f".r names the state {start!r}, which no row mentions")
     return Machine(
         tuple(state),
         symbols,
-        tuple(used.tolist()),
+        used,
         next_state,
         output,
         initial=None if start is None else state[start],
@@ -129,17 +114,59 @@ def _parse(text: str) -> tuple[dict[str, list[str]], list[_Row]]:
     return header, rows
 
 
-def _alphabet(width: int, recorded: Sequence[str] | None) -> tuple[str, ...]:
-    if width <= MAX_LISTED_BITS:
+def _alphabet(cubes: list[str], states: int, recorded: Sequence[str] | None) -> tuple[str, ...]:
+    """All inputs if they are few enough; else the rows' own, or the recorded ones."""
+    width = len(cubes[0])
+    limit = min(MAX_LISTED_BITS, (MAX_TRANSITIONS // max(states, 1)).bit_length() - 1)
+    if width <= limit:
         return tuple(format(value, f"0{width}b") for value in range(1 << width))
+    if bit_width(cubes):
+        return tuple(sorted(set(cubes)))
     if recorded is None:
         raise InputError(
-            f"its {width} input bits exceed the limit of {MAX_LISTED_BITS}; a wider machine is "
-            "read only beside a recording, on the inputs that occur there"
+            f"its {width} input bits exceed the limit of {limit}; a wider machine is read only "
+            "beside a recording (data= and inputs=), on the inputs that occur there"
         )
     if bit_width(recorded) != width:
-        raise InputError(f"its inputs have {width} bits, unlike the recorded {recorded[:1]}")
+        raise InputError(
+            f"its inputs have {width} bits and the recorded ones do not; check inputs="
+        )
     return tuple(recorded)
+
+
+def _covered(cube: str, position: dict[str, int], bits: NDArray[np.uint8]) -> NDArray[np.int64]:
+    """The positions of the inputs in `cube`; `bits` is (width, inputs)."""
+    if cube in position:
+        return np.array([position[cube]])
+    fixed = [place for place, bit in enumerate(cube) if bit != "-"]
+    return np.flatnonzero((bits[fixed] == _characters([cube]).T[fixed]).all(axis=0))
+
+
+def _fill(
+    rows: list[_Row], state: dict[str, int], symbols: tuple[str, ...]
+) -> tuple[NDArray[np.int32], NDArray[np.int32], tuple[str, ...]]:
+    """The two tables and the outputs. Where rows overlap, each adds the bits that it specifies."""
+    next_state, output = blank_tables(len(state), len(symbols))
+    position, bits = number(symbols), _characters(symbols).T.copy()
+    patterns: list[str] = []
+    code: dict[str, int] = {}
+    for row in rows:
+        source = slice(None) if row.source == ANY else state[row.source]
+        cells = source, _covered(row.cube, position, bits)
+        if row.target != ANY:
+            next_state[cells] = state[row.target]
+        earlier = output[cells]
+        for old in set(earlier.ravel().tolist()):
+            # "-" sorts before both bits.
+            new = row.output if old == UNDEFINED else "".join(map(max, patterns[old], row.output))
+            if code.setdefault(new, len(patterns)) == len(patterns):
+                patterns.append(new)
+            output[cells] = np.where(earlier == old, code[new], output[cells])
+    defined = next_state != UNDEFINED
+    if not defined.any():
+        raise InputError("it holds no transitions")
+    used = tuple(sorted(patterns[old] for old in np.unique(output[defined])))
+    return next_state, np.where(defined, positions(patterns, used)[output], UNDEFINED), used
 
 
 def _refuse_conflicts(rows: list[_Row]) -> None:

@@ -17,30 +17,29 @@ module machine (
     input  wire clk,
     input  wire reset,  // synchronous, active high
     input  wire [{inputs}:0] in,
-    output reg  [{outputs}:0] out,
-    output reg  specified
+    output wire [{outputs}:0] out,
+    output wire specified
 );
-    reg [{states}:0] state = {initial};
-    reg [{states}:0] next;
+    reg  [{states}:0] state = {initial};
+    wire [{states}:0] next;
+
+    assign {{specified, next, out}} = step(state, in);
 
     always @(posedge clk) state <= reset ? {initial} : next;
 
-    always @* begin
-        next = state;
-        out = 0;
-        specified = 1'b1;
-        case ({{state, in}})
+    function [{top}:0] step(input [{states}:0] current, input [{inputs}:0] symbol);
+        case ({{current, symbol}})
 {cases}
-            default: specified = 1'b0;
+            default: step = {{1'b0, current, {zeros}}};
         endcase
-    end
+    endfunction
 endmodule
 """
 
 
 def write_verilog(machine: Machine) -> str:
     """Users' text appears only in comments, quoted, so that none of it can become code."""
-    outputs = [text.replace("-", "0") if machine.dont_care else text for text in machine.outputs]
+    outputs = machine.built_outputs
     state_width, state = _number(range(len(machine.states)))
     input_width, letter = _encode(machine.inputs)
     output_width, answer = _encode(outputs)
@@ -52,8 +51,8 @@ def write_verilog(machine: Machine) -> str:
     if machine.initial is None:
         legend.append(f"// The initial state is not known; reset leads to {state[0]}.")
     cases = [
-        f"            {{{state[s]}, {letter[i]}}}: begin next = {state[machine.next_state[s, i]]}; "
-        f"out = {answer[machine.output[s, i]]}; end"
+        f"            {{{state[s]}, {letter[i]}}}: "
+        f"step = {{1'b1, {state[machine.next_state[s, i]]}, {answer[machine.output[s, i]]}}};"
         for s, i in np.argwhere(machine.defined).tolist()
     ]
     return TEMPLATE.format(
@@ -62,6 +61,8 @@ def write_verilog(machine: Machine) -> str:
         outputs=output_width - 1,
         states=state_width - 1,
         initial=state[machine.initial or 0],
+        top=state_width + output_width,
+        zeros=f"{output_width}'d0",
         cases="\n".join(cases),
     )
 

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from rnnlab.captures import Capture, read_capture
 
 from rnnfsm.formats import read_machine
 from rnnfsm.machine import UNDEFINED, Machine
 from rnnfsm.options import TrackOptions
 from rnnfsm.tracking.plots import plot_autocorrelation, plot_timeline
+from rnnlab.captures import Capture, read_capture
 from rnnlab.errors import InputError
 from rnnlab.options import parse_numbers
 from rnnlab.run import Report, Run
@@ -31,7 +31,8 @@ def run(options: TrackOptions, run: Run) -> Report:
     if options.inputs is not None and options.input_prob is not None:
         raise InputError("input_prob= is for a recording without inputs; drop it, or inputs=")
     capture = read_capture(options)
-    machine = read_machine(options.machine, inputs=capture.inputs and capture.inputs.alphabet)
+    recorded = None if capture.inputs is None else capture.inputs.alphabet
+    machine = read_machine(options.machine, inputs=recorded)
     if capture.inputs is None:
         report = _check_outputs(machine, capture, options, run)
     else:

@@ -34,12 +34,14 @@ MAX_COPY_ROWS = 10_000  # a longer recording is compared by the 1/√rows law
 MAX_STATES = 1024
 FLIPS = 0.2 * np.linspace(0, 1, 1500) ** 2  # the noise rates that count as "the same machine"
 
+Verdict = Literal["consistent", "departs", "insufficient"]
+
 
 @dataclass(frozen=True, eq=False)
 class OutputCheck:
     """`departs` is a false alarm on a share `false_alarm` of the machine's own recordings."""
 
-    verdict: Literal["consistent", "departs", "insufficient"]
+    verdict: Verdict
     reason: str
     p_value: float
     false_alarm: float
@@ -72,17 +74,8 @@ def check_outputs(
     machine = _settled(machine, weights)
     group = np.arange(len(machine.outputs)) % GROUPS
     theory = _noisy_autocorrelations(machine, weights, group)
-    shown = np.append(group, GROUPS)[positions(recorded.alphabet, machine.outputs)]
-    series = np.append(shown, UNDEFINED)[recorded.codes].astype(np.int8)
-    rows = len(series)
-    episode = np.searchsorted(as_starts(starts, rows), np.arange(rows), side="right")
-    episode, series = episode[series != UNDEFINED], series[series != UNDEFINED]
-    # One clock with a gap between episodes: a pair counts if both its rows are known.
-    clock = np.flatnonzero(recorded.codes != UNDEFINED) + episode * LAGS[-1]
-    known = len(series)
-    if known < MIN_ROWS:
-        raise InputError(f"a test without inputs needs {MIN_ROWS} outputs; there are {known}")
-    observed, pairs = _autocorrelations(series[None], clock, group.max() + 1)
+    observed, pairs = _observe(recorded, machine, group, starts)
+    known = int(pairs[0])
 
     random, length = np.random.default_rng(seed), min(known, MAX_COPY_ROWS)
     clean = simulate(machine, 2 * COPIES * length, weights=weights, seed=random).trace.outputs.codes
@@ -103,7 +96,7 @@ def check_outputs(
     distance = _distances(np.concatenate([observed, copies]), theory, whiten).min(axis=1)
     p_value = float(np.mean(distance >= distance[0]))
 
-    verdict, reason = _judge(p_value, calibration)
+    verdict, reason = _judge(p_value, known, calibration)
     groups = tuple(machine.outputs[first::GROUPS] for first in range(group.max() + 1))
     spread = np.sqrt(np.mean(scatter**2, axis=0))
     figures = float(FLIPS[fit]), groups, LAGS, observed[0], theory[fit], spread
@@ -125,6 +118,20 @@ def _settled(machine: Machine, weights: NDArray[np.float64]) -> Machine:
     return restrict(machine, classes[0])
 
 
+def _observe(
+    recorded: Symbols, machine: Machine, group: NDArray[np.int64], starts: ArrayLike | None
+) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """The recording's autocorrelations, over the pairs of known outputs within an episode."""
+    rows = np.flatnonzero(recorded.codes != UNDEFINED)
+    if not len(rows):
+        raise InputError("every output is empty or unknown; check outputs=")
+    # A symbol that the machine never gives falls into a group that nothing counts.
+    shown = np.append(group, GROUPS)[positions(recorded.alphabet, machine.outputs)]
+    series = shown.astype(np.int8)[recorded.codes[rows]]
+    episode = np.searchsorted(as_starts(starts, len(recorded.codes)), rows, side="right")
+    return _autocorrelations(series[None], rows + episode * LAGS[-1], group.max() + 1)
+
+
 def _noisy_autocorrelations(
     machine: Machine, weights: NDArray[np.float64], group: NDArray[np.int64]
 ) -> NDArray[np.float64]:
@@ -142,7 +149,7 @@ def _autocorrelations(
     series: NDArray[np.int8], clock: NDArray[np.int64], groups: int
 ) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
     """(copies, groups, lags) means over the pairs of rows τ apart on `clock`, and their number."""
-    spaced = np.full((len(series), clock[-1] + 1), UNDEFINED, np.int8)
+    spaced = np.full((len(series), clock[-1] + 1 + LAGS[-1]), UNDEFINED, np.int8)
     spaced[:, clock] = series
 
     def count(marks: NDArray[np.bool_]) -> NDArray[np.int64]:
@@ -177,10 +184,10 @@ def _distances(
     return np.array([np.sum((theirs - copy) ** 2, axis=1) for copy in ours])
 
 
-def _judge(
-    p_value: float, copies: NDArray[np.int16]
-) -> tuple[Literal["consistent", "departs", "insufficient"], str]:
+def _judge(p_value: float, rows: int, copies: NDArray[np.int16]) -> tuple[Verdict, str]:
     """The copies are cut from one run; if neighbours are alike, the machine has not mixed."""
+    if rows < MIN_ROWS:
+        return "insufficient", f"a test without inputs needs {MIN_ROWS} outputs; there are {rows}"
     shares = np.mean(copies == np.bincount(copies.ravel()).argmax(), axis=1)
     shares -= shares.mean()
     if shares[1:] @ shares[:-1] > 0.3 * (shares @ shares) + 1e-4:

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rnnfsm.machine import UNDEFINED
-from rnnfsm.tracking.filtering import Problem, misses, run_filter
+from rnnfsm.tracking.filtering import Problem, missed_rows, run_filter
 from rnnfsm.tracking.screening import Suspect, find_suspects
 
 MAX_FAULTS = 5
@@ -64,10 +64,10 @@ class _Search:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         # A miss costs log ε whatever its symbol, since real noise favours some symbols.
-        self.miss = float(np.clip(misses(problem, run_filter(problem).guess).mean(), 1e-3, 0.3))
+        self.miss = float(np.clip(missed_rows(problem, run_filter(problem)).mean(), 1e-3, 0.3))
         self.slip = self.miss / 30
         self.nominal = run_filter(problem, miss=self.miss, slip=self.slip)
-        self.missed = misses(problem, self.nominal.guess)
+        self.missed = missed_rows(problem, self.nominal)
         choices = len(problem.inputs) * (problem.next_state.shape[1] + len(problem.allows))
         self.threshold = np.log(choices) + MARGIN
 

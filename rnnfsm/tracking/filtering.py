@@ -54,12 +54,6 @@ def pose(machine: Machine, trace: Trace, initial: int = UNDEFINED) -> Problem:
     )
 
 
-def misses(problem: Problem, states: NDArray[np.int32]) -> NDArray[np.bool_]:
-    """The rows whose output the given states specify, and do not allow."""
-    expected = problem.output[problem.inputs, states]
-    return ~problem.allows[problem.outputs, expected] & (expected != UNDEFINED)
-
-
 @dataclass(frozen=True, eq=False)
 class Filtered:
     """What the filter held on each row; every array is (rows,)."""
@@ -79,6 +73,14 @@ def run_filter(problem: Problem, *, miss: float = 0.0, slip: float = 0.0) -> Fil
     return Filtered(*arrays)
 
 
+def missed_rows(problem: Problem, filtered: Filtered) -> NDArray[np.bool_]:
+    """Where the likeliest state gave another output, and no state as likely gave the right one."""
+    expected = problem.output[problem.inputs, filtered.guess]
+    return (
+        ~problem.allows[problem.outputs, expected] & (expected != UNDEFINED) & (filtered.gain < 0)
+    )
+
+
 @njit(cache=True)
 def _filter(  # type: ignore[no-untyped-def]
     next_state, output, allows, inputs, outputs, begins, initial, miss, slip,
@@ -89,7 +91,7 @@ def _filter(  # type: ignore[no-untyped-def]
     # The first `count` entries list the states above the floor; `slot` finds a state among them.
     state, weight, history = np.zeros(size, np.int64), np.zeros(size), np.zeros((size, 3), np.int64)
     slot = np.full(size, -1, np.int64)
-    count = best = np.int64(0)
+    count = best = 0
     rows = misses = slips = loose = 0.0
     blamed_misses = blamed_slips = 0
     doubt = DOUBT_TO_FIND
@@ -140,9 +142,13 @@ def _filter(  # type: ignore[no-untyped-def]
                 history[entry, MISSES] += 1
             if weight[entry] > top:
                 top, best = weight[entry], entry
-        sure = max(agree, differ) >= (1 - doubt - slip) * (agree + differ + silent)
-        mismatch_at[row] = int(differ > agree) if sure and fits != UNDEFINED else UNDEFINED
         known = top >= (1 - doubt) * (agree + miss * (differ + silent))
+        expected, mismatch_at[row] = output[letter, state[best]], UNDEFINED
+        if fits != UNDEFINED:
+            if max(agree, differ) >= (1 - doubt - slip) * (agree + differ + silent):
+                mismatch_at[row] = differ > agree
+            elif known and expected != UNDEFINED:
+                mismatch_at[row] = not allows[fits, expected]
         state_at[row] = state[best] if known else UNDEFINED
         doubt = DOUBT_TO_LOSE if known else DOUBT_TO_FIND
         origin_at[row], gain_at[row] = history[best, ORIGIN], np.log(top)

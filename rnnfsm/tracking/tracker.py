@@ -79,7 +79,8 @@ def track(
     verdict, reason, reason_row = rest.judge(machine, problem.inputs, spans)
     lacking = problem.output[problem.inputs, whole.guess] == UNDEFINED
     lacking &= (whole.mismatch == UNDEFINED) & (trace.inputs.codes != UNDEFINED)
-    lacking &= (problem.inputs == UNDEFINED) | np.append(reset, whole.state[:-1] != UNDEFINED)
+    located = np.where(problem.begins, reset, np.roll(whole.state, 1) != UNDEFINED)
+    lacking &= located | (problem.inputs == UNDEFINED)
     return Tracking(
         states=whole.state,
         mismatch=whole.mismatch,

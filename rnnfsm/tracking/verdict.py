@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from rnnfsm.machine import UNDEFINED, Machine
 from rnnfsm.tracking.faults import MARGIN, MAX_FAULTS, MIN_OCCURRENCES, surprise
-from rnnfsm.tracking.filtering import Filtered, Problem, misses
+from rnnfsm.tracking.filtering import Filtered, Problem, missed_rows
 
 MAX_NOISE = 0.25  # share of wrong outputs
 MAX_SLIPS = 0.01  # share of rows on which the state slips
@@ -23,7 +23,7 @@ class Remainder:
 
     def __init__(self, problem: Problem, filtered: Filtered) -> None:
         self.problem, self.filtered = problem, filtered
-        self.missed = misses(problem, filtered.guess)
+        self.missed = missed_rows(problem, filtered)
         self.slips, self.astray = _find_slips(filtered.origin)
         self.checked = int(np.count_nonzero(filtered.mismatch != UNDEFINED))
         self.flip = np.count_nonzero(filtered.mismatch == 1) / max(self.checked, 1)
