@@ -1,4 +1,4 @@
 defaults:
-  - folders
+  - sweep
   - _self_
   - experiment: lstm_paper

@@ -24,7 +24,7 @@ class Command:
     experiment: Experiment
     out: Path
     sweeping: bool
-    hydra_arguments: list[str]
+    overrides: list[str]
 
 
 def choose_experiment(script: str, arguments: Sequence[str]) -> Experiment:
@@ -51,7 +51,7 @@ def parse_command(script: str, arguments: Sequence[str]) -> Command:
         values.setdefault("hydra/launcher", "joblib")
         _check_launcher(values["hydra/launcher"])
     overrides = [_override(experiment, key, value, sweeping) for key, value in values.items()]
-    return Command(experiment, out, sweeping, ["--multirun"] * sweeping + overrides)
+    return Command(experiment, out, sweeping, overrides)
 
 
 def _split(arguments: Sequence[str]) -> dict[str, str]:

@@ -4,7 +4,8 @@ import json
 import os
 import sys
 from collections.abc import Sequence
-from io import TextIOWrapper
+from contextlib import redirect_stderr
+from io import StringIO, TextIOWrapper
 from pathlib import Path
 
 import hydra
@@ -15,7 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 from rnnlab.arguments import Command, choose_experiment, parse_command
 from rnnlab.errors import InputError
 from rnnlab.experiments import CONFIGS, describe_experiment, describe_script
-from rnnlab.job import run_job
+from rnnlab.job import run_job, run_sweep_job
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -67,10 +68,20 @@ def _help(script: str, arguments: Sequence[str]) -> str:
 def _launch(command: Command) -> None:
     experiment = command.experiment
     ConfigStore.instance().store(experiment.schema, experiment.options, group="options")
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises instead of printing and exiting
-    typed, sys.argv = sys.argv, [sys.argv[0], *command.hydra_arguments]  # it reads only sys.argv
+    if command.sweeping:
+        _sweep(experiment.script, command.overrides)
+        return
+    with hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
+        config = hydra.compose(experiment.script, command.overrides)
+    run_job(experiment, config, command.out)
+
+
+def _sweep(script: str, overrides: Sequence[str]) -> None:
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises instead of exiting
+    typed, sys.argv = sys.argv, [sys.argv[0], "--multirun", *overrides]  # it reads only sys.argv
     try:
-        hydra.main(str(CONFIGS), experiment.script, version_base="1.3")(run_job)()
+        with redirect_stderr(StringIO()):  # it still announces a job's error, which `main` reports
+            hydra.main(str(CONFIGS), script, version_base="1.3")(run_sweep_job)()
     finally:
         sys.argv = typed
 

@@ -12,7 +12,6 @@ from pkgutil import resolve_name
 from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
-from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from rnnlab.errors import InputError
@@ -24,25 +23,29 @@ LIBRARIES = ("rnnlab", "torch", "numpy", "scipy", "numba", "cvxpy", "scs")
 FILE_OPTIONS = ("data", "test_data", "machine", "model")
 
 
-def run_job(config: DictConfig) -> None:
-    """Hydra's task function. In a sweep it runs once for each job, perhaps in another process."""
-    from rnnlab.run import Run, plain
-
+def run_sweep_job(config: DictConfig) -> None:
+    """What Hydra's launcher calls for each job of a sweep, perhaps in another process."""
     hydra = HydraConfig.get()
     experiment = find_experiments()[hydra.runtime.choices["experiment"]]
+    run_job(experiment, config, Path(hydra.runtime.output_dir), quiet=True)
+
+
+def run_job(
+    experiment: Experiment, config: DictConfig, folder: Path, *, quiet: bool = False
+) -> None:
+    """Run in `folder`. Bad input leaves nothing there; an interruption leaves no `result.json`."""
+    from rnnlab.run import Run, plain
+
     options = experiment.options(**{f.name: config[f.name] for f in fields(experiment.options)})
     _check_common(options)
-    sweeping = hydra.mode == RunMode.MULTIRUN
-    folder = Path(config.out, str(hydra.job.num) if sweeping else "")
     settings = {"experiment": experiment.name, **asdict(options)}
     del settings["out"]
 
     existed = folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
-    if not sweeping:  # of two runs that start at once in one folder, this stops the second
-        (folder / "config.yaml").touch(exist_ok=False)
+    (folder / "config.yaml").touch(exist_ok=False)  # stops the second of two simultaneous runs
     try:
-        with closing(Run(folder, quiet=sweeping)) as run:
+        with closing(Run(folder, quiet=quiet)) as run:
             run.write_text("config.yaml", OmegaConf.to_yaml({"format": 1, **settings}))
             report = resolve_name(experiment.function)(options, run)
             run.write_json("repeat.json", _provenance(experiment, settings))

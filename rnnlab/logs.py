@@ -24,6 +24,7 @@ class Log:
     output_names: tuple[str, ...]
     inputs: NDArray[np.float64]  # (rows, inputs)
     outputs: NDArray[np.float64]  # (rows, outputs); NaN where nothing was measured
+    first_row: int = 0  # among the file's data rows
 
 
 def read_logs(
@@ -58,7 +59,7 @@ def _read_log(path: Path, inputs: str | None, outputs: str | None, rows: str | N
     _check_time(table, driving + measured, part)
     names, split = tuple(column.name for column in columns), len(driving)
     u, y = (np.ascontiguousarray(half) for half in np.hsplit(numbers, [split]))
-    return Log(str(path), names[:split], names[split:], u, y)
+    return Log(str(path), names[:split], names[split:], u, y, part.start)
 
 
 def _check_time(table: Table, used: list[int], part: slice) -> None:

@@ -78,9 +78,7 @@ def check_distinct(table: Table, columns: Sequence[int], asked: str) -> None:
 
 def _find(table: Table, item: str, option: str) -> list[int]:
     if same := named(item, table.names):
-        first, *others = table.load(same) if len(same) > 1 else [None]
-        # A wire seen from several scopes is still one column.
-        if first is None or all(first.cells.equals(other.cells) for other in others):
+        if len(same) == 1 or _are_alike(table, same):
             return same[:1]
         choices = ", ".join(f"{table.names[i]} (position {i})" for i in same[:MAX_LISTED])
         raise InputError(f"{option}={item} is ambiguous in {table.source}: choose from {choices}")
@@ -89,6 +87,12 @@ def _find(table: Table, item: str, option: str) -> list[int]:
     if fits := matching(item, table.names):
         return fits
     raise InputError(f"{option}: no column {item!r}; {_listing(table, item)}")
+
+
+def _are_alike(table: Table, columns: Sequence[int]) -> bool:
+    """A wire seen from several scopes is still one column."""
+    first, *others = table.load(columns)
+    return all(first.cells.equals(other.cells) for other in others)
 
 
 def _scopes(name: str) -> list[str]:

@@ -1,7 +1,5 @@
-# A job makes its own folder, and only once its options are known to be good.
+# A sweep's jobs write to out/0, out/1 and so on. Hydra adds no logs of its own to them.
 hydra:
-  run:
-    dir: .
   sweep:
     dir: ${out}
     subdir: ${hydra.job.num}
