@@ -75,8 +75,9 @@ def likely_clock(candidates: Sequence[Column], signals: Sequence[Column]) -> Col
     busiest = max(np.count_nonzero(each) for each in moved)
     found = []
     for line in candidates:
-        level = _levels(line)
-        toggles = np.flatnonzero(changes(line))
+        if _levels(line.take(slice(100))).has_nulls():  # most columns are ruled out at a glance
+            continue
+        level, toggles = _levels(line), np.flatnonzero(changes(line))
         if level.has_nulls() or len(toggles) < max(8, 1.5 * busiest):
             continue
         cycle = np.cumsum(changes(line) & (level == 1).to_numpy())
