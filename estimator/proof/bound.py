@@ -6,27 +6,22 @@ lies from the estimate, and from then on
     β ← min(ρ β + ‖K·noise‖ + rounding, that same distance),        ‖c − ĉ‖₂ ≤ β / √λmin(Pc).
 
 ρ is the certificate's rate after a row with every measurement. After any other it is a rate, often
-above 1, that is proved in the same norm for the columns of K that were used.
+above 1, that is proved in the same norm for the columns of K that were used. Through a run of
+rows with no measurement, β also keeps under the bound that the open loop's proof gives, if any.
 """
-
-from dataclasses import replace
 
 import numpy as np
 
 from estimator.proof.box import gate_error
 from estimator.proof.certificate import Certificate
-from estimator.proof.checker import holds
 from estimator.proof.condition import condition_of
+from estimator.proof.gaps import detour, rate_in_norm
 from estimator.proof.gates import gates_of
-from estimator.proof.scalings import Candidate, Scalings, evidence_of
 from estimator.proof.slopes import slope_ranges
-from estimator.proof.system import CELL_ROUNDING, ROUNDING, Array, System
-from rnnlab.errors import InputError
+from estimator.proof.system import CELL_ROUNDING, ROUNDING, Array, System, checked_limits
 
 BLOCK = 8192  # rows handled at once
 FEW_OUTPUTS = 6  # up to this many, each pattern of missing ones gets a proof of its own
-INFLATIONS = (1.0, 1.1, 1.3, 2.0, 5.0, 30.0)  # of the multipliers' roots, to prove a slower rate
-NO_RATE = 1e30
 
 
 class ErrorBound:
@@ -40,8 +35,8 @@ class ErrorBound:
     def __init__(
         self, system: System, certificate: Certificate, noise: Array, *, input_error: Array = 0.0
     ) -> None:
-        if not all((np.isfinite(v) & (np.asarray(v) >= 0)).all() for v in (noise, input_error)):
-            raise InputError("the bound on the noise must be a finite number, 0 or more")
+        noise = checked_limits(noise, system.outputs, "noise")
+        input_error = checked_limits(input_error, len(system.input_low), "input_error")
         self._system, self._certificate = system, certificate
         box, evidence = certificate.box, certificate.evidence
         self._condition = condition_of(system, box)
@@ -50,6 +45,8 @@ class ErrorBound:
         self._floor, output_rounding = _rounding(system, certificate, input_error)
         self._noise = noise + output_rounding
         self._sensitivity = _sensitivity(system, certificate)
+        opened = certificate.open_loop
+        self._open_loop = (opened.rate, detour(evidence, opened)) if opened else (np.inf, 1.0)
         self._steps: dict[bytes, tuple[float, float]] = {}
         self.reset()
 
@@ -57,6 +54,7 @@ class ErrorBound:
         """Start a new run."""
         self.stopped: str | None = None  # why the bound ended, once it has
         self._next = np.inf  # β for the coming row, before the box limits it
+        self._coasting = np.inf  # the same from the open loop's proof
 
     def advance(self, inputs: Array, cells: Array, residuals: Array) -> Array:
         """Bounds (T,) on ‖c − ĉ‖₂ for the next T rows; NaN from the first row that ends them.
@@ -96,13 +94,19 @@ class ErrorBound:
         return bounds[: ends[0]]
 
     def _recur(self, limits: Array, missing: Array) -> Array:
+        """β for each row, given the box's `limits` on it."""
         patterns = np.ascontiguousarray(missing).view(f"V{missing.shape[1]}").ravel().tolist()
-        beta, betas, steps = self._next, limits.tolist(), self._steps
+        beta, coasting, betas, steps = self._next, self._coasting, limits.tolist(), self._steps
+        unmeasured, (open_rate, loss) = b"\1" * missing.shape[1], self._open_loop
         for row, pattern in enumerate(patterns):
             rate, drive = steps.get(pattern) or self._step(pattern)
-            betas[row] = beta = min(beta, betas[row])
+            betas[row] = beta = min(beta, coasting, betas[row])
+            if pattern == unmeasured:
+                coasting = open_rate * min(coasting, loss * beta) + loss * drive
+            else:
+                coasting = np.inf
             beta = rate * beta + drive
-        self._next = beta
+        self._next, self._coasting = beta, coasting
         return np.array(betas)
 
     def _step(self, pattern: bytes) -> tuple[float, float]:
@@ -112,30 +116,12 @@ class ErrorBound:
         dropped = np.sqrt(np.diag(certificate.gain.T @ norm @ certificate.gain)) * missing
         rate = certificate.rate + dropped @ self._sensitivity  # by the triangle inequality
         drive = float(_size(self._noise, gain.T @ norm @ gain)) + self._floor
-        if len(missing) <= FEW_OUTPUTS or missing.all() or not missing.any():
-            rate = min(rate, self._proved_rate(gain)) if missing.any() else rate
-            self._steps[pattern] = float(rate), drive
-        return float(rate), drive
-
-    def _proved_rate(self, gain: Array) -> float:
-        """A checked rate for another gain, in the certificate's norm."""
-        evidence = self._certificate.evidence
-        scalings = Scalings.from_weights(
-            evidence.cell_norm, evidence.gate_norm, evidence.multipliers
-        )
-        best = NO_RATE
-        for inflation in INFLATIONS:
-            channels = scalings.channels * inflation ** np.array([[2], [2], [1], [1], [1], [1]])
-            trial = evidence_of(
-                self._condition, Candidate(gain, replace(scalings, channels=channels))
-            )
-            if trial.rate < best and holds(
-                self._condition,
-                gain,
-                replace(evidence, rate=trial.rate, multipliers=trial.multipliers),
-            ):
-                best = trial.rate
-        return best
+        if missing.any():
+            if len(missing) > FEW_OUTPUTS and not missing.all():
+                return float(rate), drive  # too many patterns to prove, or to remember
+            rate = min(rate, rate_in_norm(self._condition, certificate.evidence, gain))
+        self._steps[pattern] = float(rate), drive
+        return self._steps[pattern]
 
 
 def _size(limits: Array, norm: Array) -> Array:

@@ -17,7 +17,7 @@ SETTLED = 1e-3  # a sweep that shrinks every limit by less than this share is th
 TINY = 1e-9  # tangents to log tanh are taken no nearer to zero
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Box:
     """Limits (n,) on c and h. Every run enters the box, and a run from zero never leaves it."""
 

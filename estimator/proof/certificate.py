@@ -19,7 +19,7 @@ class Obstacle:
     reason: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Evidence:
     """A rate, and the weights with which the condition of `condition.py` holds at that rate."""
 
@@ -29,7 +29,7 @@ class Evidence:
     multipliers: Array  # λ (6, n)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Certificate:
     """A gain, the box that its observer is clamped to, and the evidence that it converges."""
 

@@ -21,7 +21,7 @@ from estimator.proof.system import Array, System, namespace
 FAMILIES = (slice(0, 2), slice(2, 6))  # the slopes that make up w_h, and those that make up w_c
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Condition:
     """Each signal of the condition, as a linear map of v = (e_c, e_z, w_h, w_c)."""
 

@@ -10,7 +10,7 @@ from estimator.proof.system import Array
 HORIZON = 20  # rows over which the initial error is set against the noise
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class BoundCost:
     """A smooth stand-in for the logarithm of the bound's mean over the first rows of a run:
 

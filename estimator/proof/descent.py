@@ -36,7 +36,7 @@ class _Finished(Exception):
     """Ends a minimisation from inside its objective."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Search:
     """A condition, with the gain either free or held."""
 

@@ -12,7 +12,7 @@ from estimator.proof.condition import Condition, condition_of
 from estimator.proof.cost import BoundCost
 from estimator.proof.obstacles import hopeless, stalled
 from estimator.proof.scalings import Candidate, Scalings, evidence_of, first_guess
-from estimator.proof.system import Array, System
+from estimator.proof.system import Array, System, checked_limits
 from rnnlab.errors import InputError
 from rnnlab.monitor import SILENT, Monitor
 
@@ -41,6 +41,9 @@ def prove(
     a certificate is certain. Every certificate returned has passed `check`.
     """
     system.validate()
+    noise = checked_limits(noise, system.outputs, "noise")
+    if solver not in ("descent", "scs"):
+        raise InputError(f"solver must be descent or scs, not {solver}")
     if system.units > MOST_UNITS:
         return Obstacle(f"proofs are sought for up to {MOST_UNITS} units, not {system.units}")
     zero = np.zeros((system.units, system.outputs))
@@ -55,7 +58,7 @@ def prove(
     if scalings is not None:
         start = replace(start, scalings=Scalings.from_vector(scalings, system.units))
     half = (box.cell_high - box.cell_low) / 2
-    cost = BoundCost(half, gate_error(system, box), np.broadcast_to(noise, system.outputs))
+    cost = BoundCost(half, gate_error(system, box), noise)
     search = _with_scs if solver == "scs" else _with_descent
     closed, opened, nearest = search(condition, cost, start, gain is None, monitor)
     best, open_loop = _cheapest(condition, cost, closed), _cheapest(condition, cost, opened)
@@ -82,10 +85,9 @@ def _with_descent(
     closed, opened = Search(condition, free_gain, monitor), Search(condition, False, monitor)
     found, norm = closed.find(start)
     if norm >= 1:
-        doubtful = norm < DOUBTFUL and condition.units <= SMALL
-        return (
-            _with_scs(condition, cost, found, free_gain, monitor) if doubtful else ([], [], found)
-        )
+        if norm < DOUBTFUL and condition.units <= SMALL:
+            return _with_scs(condition, cost, found, free_gain, monitor)
+        return [], [], found
     open_loop, norm = opened.find(replace(found, gain=0 * start.gain))
     open_loops = [opened.improve(open_loop, cost)] if norm < 1 else []
     start = _cheapest(condition, cost, [found, *(open_loops if free_gain else [])]) or found

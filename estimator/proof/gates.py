@@ -9,7 +9,7 @@ from estimator.proof.system import ROUNDING, Array, System, namespace
 Tangent = Callable[[Array], tuple[Array, Array]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Gates:
     """The zonotope a = centre + generators·x + rounding·r, with |x| ≤ 1 and |r| ≤ 1.
 

@@ -12,7 +12,7 @@ from estimator.proof.system import Array, System, namespace
 MARGIN = 1e-7  # by which a rate exceeds the least one, so that rounding cannot undo its check
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Scalings:
     """Square roots of the condition's weights: Pc = cellᵀ cell, Pz = gate², λ = channels²."""
 
@@ -42,7 +42,7 @@ class Scalings:
         return np.concatenate([square, np.log([self.gate, *self.channels]) + 1]).ravel()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Candidate:
     """What a solver proposes."""
 
@@ -50,7 +50,7 @@ class Candidate:
     scalings: Scalings
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Gradient:
     """Derivatives by a candidate's gain, by its `cell`, and by the logarithms of the rest."""
 

@@ -17,7 +17,7 @@ ROUNDING = 1e-5
 CELL_ROUNDING = 1e-6
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class System:
     """An LSTM of n units with m inputs and p measurements, in the network's own units.
 
@@ -63,6 +63,14 @@ class System:
                 raise InputError(f"{name} must be a NumPy array of finite float64 numbers")
         if (self.input_low > self.input_high).any():
             raise InputError("each input's range must be given as low, high")
+
+
+def checked_limits(limits: Array, columns: int, name: str) -> Array:
+    """The largest error of each column (columns,), from one number or one for each."""
+    values = np.ravel(np.asarray(limits, float))
+    if values.size not in (1, columns) or not (np.isfinite(values) & (values >= 0)).all():
+        raise InputError(f"{name} needs a finite number from 0 up, or {columns} of them")
+    return np.broadcast_to(values, columns)
 
 
 def namespace(array: Array) -> ModuleType:

@@ -135,8 +135,10 @@ def worst_share_of_the_bound(name, noise, claimed, gaps):
     return np.max(shares)  # NaN if any bound stopped
 
 
-@pytest.mark.parametrize("name", ["bistable", "head", "two outputs", "two cells"])
-@pytest.mark.parametrize("gaps", [0.0, 0.3])
+@pytest.mark.parametrize(
+    ("name", "gaps"),
+    [("bistable", 0), ("head", 0), ("cell", 0.9), ("two outputs", 0.3), ("two cells", 0.3)],
+)
 def test_no_row_breaks_the_bound(name, gaps):
     assert worst_share_of_the_bound(name, 5 * NOISE, 5 * NOISE, gaps) <= 1
 
@@ -178,6 +180,7 @@ def test_the_bound_holds_through_gaps_and_row_by_row(name):
     outputs[random.random(outputs.shape) < 0.1] = outputs[200:700] = np.nan
     cells, bounds, limit = bounded_run(system, observer, inputs, outputs, NOISE)
     assert (np.linalg.norm(truth - cells, axis=1) <= bounds).all()
+    assert observer.certificate.open_loop_rate is None or bounds[699] < 0.02
 
     limit.reset()
     rows = inputs, cells, outputs - observer.run(inputs, outputs).predictions
