@@ -1,4 +1,4 @@
-"""Make blind.csv: the outputs of a noisy detector of `11`, whose input was not recorded."""
+"""Make blind.csv: the outputs of a noisy detector of `011`, whose input was not recorded."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ DETECTOR = Machine(
 )
 
 if __name__ == "__main__":
-    probability = np.repeat([0.3, 0.5, 0.7], 3000)
+    probability = np.random.default_rng(1).choice([0.2, 0.5, 0.8], 5000)
     outputs = simulate_blind(DETECTOR, probability, flip=0.02).codes
     rows = np.column_stack([probability, outputs])
     np.savetxt(Path(__file__).with_name("blind.csv"), rows, "%g", ",", header="p,y", comments="")

@@ -22,12 +22,8 @@ class Family:
     def __len__(self) -> int:
         return len(self.next_state)
 
-    def __getitem__(self, chosen: NDArray[np.generic] | slice) -> "Family":
+    def __getitem__(self, chosen: NDArray[np.integer | np.bool_] | slice) -> "Family":
         return Family(self.next_state[chosen], self.output[chosen])
-
-    def __add__(self, other: "Family") -> "Family":
-        next_state = np.concatenate([self.next_state, other.next_state])
-        return Family(next_state, np.concatenate([self.output, other.output]))
 
     @property
     def states(self) -> int:

@@ -53,15 +53,15 @@ def search(
     for states in monitor.progress(range(1, (max_states if symbols > 1 else 1) + 1), "states"):
         least = found[0].cost if found else np.inf
         if tables(states, symbols) <= MAX_LISTED:
-            family = sift(states, symbols, correlations).distinct()
-            if not len(family):
+            sifted = sift(states, symbols, correlations).distinct()
+            if not len(sifted):
                 continue
-            family = race(family, recording, random)
+            family = race(sifted, recording, random)
         elif states <= len(found[0].machine.states) + 2:
             family = _climb(family[:PARENTS].grown(symbols).distinct(), recording, random)
         else:
             break
-        price = math.log(tables(states, symbols))
+        price = math.log(tables(family.states, symbols))
         finalists, flips, likelihoods = fit_flip(family, recording, needed=price - least)
         for index, (flip, likelihood) in enumerate(zip(flips, likelihoods, strict=True)):
             machine = finalists.machine(index, recording.alphabet)

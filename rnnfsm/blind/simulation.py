@@ -27,8 +27,8 @@ def binary_part(machine: Machine) -> Machine:
             "the machine leaves a transition unspecified that random inputs would take"
         )
     order = np.argsort(machine.inputs)
-    tables = {"next_state": part.next_state[:, order], "output": part.output[:, order]}
-    return replace(part, inputs=("0", "1"), counts=None, initial=None, **tables)
+    next_state, output = part.next_state[:, order], part.output[:, order]
+    return replace(part, inputs=("0", "1"), next_state=next_state, output=output, counts=None)
 
 
 def simulate_blind(

@@ -129,11 +129,12 @@ def _summary(result: BlindResult) -> list[str]:
     ]
     if result.ties:
         alike = sum(tie.same_process for tie in result.ties)
-        lines.append(
-            f"tie: {1 + len(result.ties)} machines fit about equally well, {1 + alike} of them "
-            "with this output process (see ties in result.json); "
-            "an input probability that changes on every row tells them apart"
-        )
+        lines.append(f"tie: {1 + len(result.ties)} machines fit about equally; see result.json")
+        if alike:
+            lines.append(
+                f"{1 + alike} of them give the same outputs, statistically, at a steady input "
+                "probability: change it every few rows to tell them apart"
+            )
     return lines
 
 

@@ -45,7 +45,7 @@ def train_literally(
         errors = loss(network(inputs[:, a : a + window], state)[0])
         (gradient,) = torch.autograd.grad(errors.sum(), network.weight)
         with torch.no_grad():
-            network.weight -= PAPER_RATE * gradient
+            network.weight.sub_(PAPER_RATE * gradient)
             history[a] = errors
         _log(monitor, history[a], a)
     return history.cpu().numpy()

@@ -71,7 +71,11 @@ def test_the_sieve_keeps_the_true_machine(schedule):
     }[schedule]
     outputs = simulate_blind(machine, probability, flip=0.05)
     kept = sift(4, 2, measure(Recording.from_arrays(outputs, probability)))
-    assert len(kept.distinct()) == len((kept + family_of(machine)).distinct())
+    true = family_of(machine)
+    joined = Family(
+        np.vstack([kept.next_state, true.next_state]), np.vstack([kept.output, true.output])
+    )
+    assert len(joined.distinct()) == len(kept.distinct())
     assert schedule == "pattern" or len(kept) < 10 * KEEP_AT_LEAST
 
 
