@@ -4,11 +4,14 @@ from rnnlab.lazy import lazy_names
 
 _MODULES: dict[str, str] = {
     "Estimates": "observer",
+    "Fit": "fitting.fit",
+    "Journal": "fitting.journal",
     "LSTMCell": "modules",
     "LSTMObserver": "modules",
     "Network": "network",
     "Observer": "observer",
     "Tracking": "tracking",
+    "fit": "fitting.fit",
     "load": "storage",
     "read_network": "weights",
     "to_casadi": "export",

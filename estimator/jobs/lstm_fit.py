@@ -1,0 +1,100 @@
+"""`lstm_fit`: read a plant log, fit an LSTM and its observer, and write what was found."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from estimator import storage
+from estimator.jobs import fit_checkpoint
+from estimator.jobs.fit_report import report, simulation_figure
+from estimator.options import FitOptions
+from estimator.plots import forecast_figure
+from rnnlab.errors import InputError
+from rnnlab.logs import Log, read_logs
+from rnnlab.options import parse_numbers
+from rnnlab.reading.names import fold
+from rnnlab.run import Report, Run
+
+
+def run(options: FitOptions, run: Run) -> Report:
+    """Fit to `data=`, and score on rows that the fit never saw."""
+    options, journal = fit_checkpoint.resumed(options)
+    logs, test_logs = _read(options)
+    ends = options.input_range and parse_numbers(options.input_range, "input_range")
+
+    from estimator.fitting.fit import fit  # torch loads only once the input is known to be good
+
+    journal.keep = partial(fit_checkpoint.write, run, options)
+    result = fit(
+        **_arrays(logs, ""),
+        **_arrays(test_logs, "test_"),
+        prove=options.prove,
+        units=options.units,
+        input_range=ends,
+        rate=options.rate,
+        journal=journal,
+        device=options.device,
+        seed=options.seed,
+        monitor=run,
+    )
+    for name, data in storage.observer_files(result.observer).items():
+        run.write_bytes(name, data)
+    names, test = logs[0].output_names, result.test
+    run.write_table(
+        "test.csv",
+        {f"measured_{name}": test.measured[:, k] for k, name in enumerate(names)}
+        | {f"simulated_{name}": test.simulated[:, k] for k, name in enumerate(names)},
+    )
+    run.figure("simulation", simulation_figure(test, names))
+    if test.forecast_rmse:
+        run.figure("forecast", forecast_figure(test.forecast_rmse, names))
+    fit_checkpoint.remove(run)
+    return report(result, logs, options)
+
+
+def _read(options: FitOptions) -> tuple[list[Log], list[Log]]:
+    """The logs to fit, without any test row; and those to test on, if any are named."""
+    if options.data and not options.outputs:
+        raise InputError("name the measured columns with outputs=")
+    fitting = {name: getattr(options, name) for name in ("data", "inputs", "outputs", "rows")}
+    named = {name: value for name in fitting if (value := getattr(options, f"test_{name}"))}
+    logs = read_logs(**fitting)
+    if not named:
+        return logs, []
+    test_logs = read_logs(**fitting | named)
+    for test in test_logs:
+        logs = [part for log in logs for part in _without(log, test)]
+    if not logs:
+        raise InputError(
+            "the test rows take up all the fitting rows; set them apart with rows= and test_rows=, "
+            "or name other files or columns with test_data= or test_outputs="
+        )
+    return logs, test_logs
+
+
+def _without(log: Log, test: Log) -> Iterator[Log]:
+    """The stretches of `log` before and after `test`, if both hold the same measurements."""
+    shared = {*map(fold, log.output_names)} & {*map(fold, test.output_names)}
+    if not (shared and Path(log.source).samefile(test.source)):
+        yield log
+        return
+    first = test.first_row - log.first_row
+    for start, stop in ((0, max(first, 0)), (max(first + len(test.inputs), 0), None)):
+        if len(inputs := log.inputs[start:stop]):
+            outputs = log.outputs[start:stop]
+            yield replace(log, inputs=inputs, outputs=outputs, first_row=log.first_row + start)
+
+
+def _arrays(logs: Sequence[Log], prefix: str) -> dict[str, Any]:
+    """The logs as arguments of `fit`."""
+    if not logs:
+        return {}
+    return {
+        f"{prefix}inputs": np.vstack([log.inputs for log in logs]),
+        f"{prefix}outputs": np.vstack([log.outputs for log in logs]),
+        f"{prefix}starts": np.cumsum([0, *(len(log.inputs) for log in logs[:-1])]).tolist(),
+    }
