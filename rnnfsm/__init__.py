@@ -11,6 +11,7 @@ _MODULES: dict[str, str] = {
     "compare": "comparison",
     "simulate": "simulation",
     "random_machine": "simulation",
+    "learn": "learning.learner",
     "track": "tracking.tracker",
     "check_outputs": "tracking.blind",
     "exact_autocorrelation": "autocorrelation",

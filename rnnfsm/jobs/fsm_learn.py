@@ -1,0 +1,100 @@
+"""`fsm_learn`: learn a machine from a recording of its inputs and outputs."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rnnfsm.comparison import compare
+from rnnfsm.formats import read_machine
+from rnnfsm.jobs.files import write_machine
+from rnnfsm.learning.rows import MAX_ROWS, prepare
+from rnnfsm.machine import THIN, Machine
+from rnnfsm.options import LearnOptions
+from rnnfsm.simulation import simulate
+from rnnfsm.trace import Trace
+from rnnlab.errors import InputError
+from rnnlab.run import Report, Run
+
+if TYPE_CHECKING:
+    from rnnfsm.learning.learner import Learning
+
+EPISODE_LENGTH = 20  # rows, when a machine is simulated with reset=true
+DOUBTFUL = 0.01
+MAX_LISTED = 100  # doubtful transitions in result.json
+
+
+def run(options: LearnOptions, run: Run) -> Report:
+    """Learn, write the machine and, given `machine=`, compare with it afterwards."""
+    trace, reference, notes = _simulate(options) if options.data is None else _read(options)
+    prepare(trace, options.reset)  # refuses what is past a limit before torch is loaded
+
+    from rnnfsm.learning.learner import learn
+    from rnnfsm.learning.plots import plot_evidence
+
+    found = learn(
+        trace.inputs, trace.outputs, starts=trace.starts, reset=options.reset,
+        seed=options.seed, device=options.device, monitor=run,
+    )  # fmt: skip
+    machine = found.machine
+    write_machine(run, machine)
+    run.figure("evidence", plot_evidence(found))
+    result = {
+        "verdict": found.verdict,
+        "reason": found.reason,
+        "states": len(machine.states),
+        "flip": found.flip,
+        "equivalent": None,
+        "rows": len(trace),
+        "episodes": len(trace.starts),
+        "held_out_rows": found.held_out_rows,
+        "held_out_misses": found.held_out_misses,
+        "transitions": int(machine.defined.sum()),
+        "thin": int(machine.thin.sum()),
+        "unseen": int((~machine.defined).sum()),
+        "doubtful": _doubtful(found),
+    }
+    lines = [
+        f"verdict: {found.verdict}: {found.reason}",
+        f"states: {result['states']}; outputs missed: {found.flip:.2%} of {len(trace):,} rows",
+        f"transitions: {result['transitions']:,} seen, {result['thin']:,} of them fewer than "
+        f"{THIN} times; {result['unseen']:,} never seen",
+    ]
+    if reference is not None:
+        comparison = compare(machine, reference, reset=options.reset)
+        result["equivalent"] = comparison.equivalent
+        answer = "yes" if comparison.equivalent else "no"
+        lines.append(f"equivalent to machine=: {answer}, {comparison.explanation}")
+    return Report(result, [*lines, *notes])
+
+
+def _read(options: LearnOptions) -> tuple[Trace, Machine | None, tuple[str, ...]]:
+    from rnnlab.captures import read_capture
+
+    capture = read_capture(options)
+    trace, reference = Trace.from_capture(capture), None
+    if options.machine is not None:
+        reference = read_machine(options.machine, inputs=trace.inputs.alphabet)
+    return trace, reference, capture.notes
+
+
+def _simulate(options: LearnOptions) -> tuple[Trace, Machine, tuple[str, ...]]:
+    if options.machine is None:
+        raise InputError("give a recording with data=, or a machine to simulate with machine=")
+    if options.steps > MAX_ROWS:
+        raise InputError(f"steps={options.steps} passes the limit of {MAX_ROWS:,} rows")
+    machine = read_machine(options.machine)
+    trace = simulate(
+        machine, options.steps, flip=options.flip, seed=options.seed,
+        episode_length=EPISODE_LENGTH if options.reset else None,
+    ).trace  # fmt: skip
+    return trace, machine, (f"simulated {options.steps:,} rows, {options.flip:.1%} of them wrong",)
+
+
+def _doubtful(found: "Learning") -> list[dict[str, Any]]:
+    """The transitions that may be wrong, the likeliest first."""
+    machine, doubt = found.machine, np.nan_to_num(found.doubt).ravel()
+    cells = np.argsort(-doubt, kind="stable")[: min(np.count_nonzero(doubt > DOUBTFUL), MAX_LISTED)]
+    return [
+        {"from": machine.states[state], "input": machine.inputs[symbol], "doubt": doubt[cell]}
+        for cell, state, symbol in zip(cells, *np.divmod(cells, len(machine.inputs)), strict=True)
+    ]

@@ -1,0 +1,1 @@
+"""Learning a machine from a recording: network, clusters, refinement, verdict."""

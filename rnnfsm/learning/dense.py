@@ -1,0 +1,105 @@
+"""Sharpen clusters that are still far from pure, by online expectation-maximisation.
+
+    P(y, s' | s, x) = T[(x, y), s, s']
+
+When each cluster mixes many true states, drawn paths are mostly chance and the faint structure
+in them is lost, so this stage keeps expected counts in dense matrices. Two things make states
+crystallise sooner: the next state may depend on the output, and output probabilities are raised
+to a power, because a true state has only one output for each input.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rnnfsm.learning.rows import FOLLOWS, Integers, Rows, renumber
+from rnnlab.monitor import Monitor
+
+MAX_PAIRS = 100  # of input and output: there is a matrix for each
+WINDOW = 50
+MARGIN = 10  # rows at either end of a window, whose state it does not show
+STEP_SIZE = 0.8
+POWER = 1.7
+NOISE = 0.06
+CHECK = 16  # steps between checks for progress
+PROGRESS = 0.002  # nats a row
+
+Array = NDArray[np.float32]
+
+
+def crystallise(
+    rows: Rows, labels: Integers, steps: int, random: np.random.Generator, monitor: Monitor
+) -> Integers:
+    """Purer labels. A row that the next does not follow counts as a pair of its own."""
+    pair_input, _, pairs = rows.pairs
+    size, kinds = int(labels.max()) + 1, len(pair_input) + 1
+    pairs = np.where(np.roll(rows.links, -1) == FOLLOWS, pairs, kinds - 1)
+    pair_input = np.append(pair_input, -1)
+    siblings = (pair_input[:, None] == pair_input).astype(np.float32)
+    batch = 2 * size
+    counts = np.bincount(
+        (pairs * size + labels) * size + np.roll(labels, -1), None, kinds * size**2
+    )
+    counts = (counts + 0.1 * counts.mean()) * batch * WINDOW / len(rows)
+    counts = counts.astype(np.float32).reshape(kinds, size, size)
+
+    losses: list[float] = []
+    for step in monitor.progress(range(steps), "sharpening the clusters"):
+        index = np.arange(WINDOW)[:, None] + random.integers(len(rows), size=batch)
+        symbols, matrices = pairs[index % len(rows)], _matrices(counts, siblings)
+        before, after, loss = _forward_backward(matrices, symbols)
+        counts *= 1 - STEP_SIZE
+        for kind, matrix in enumerate(matrices):
+            at = symbols == kind
+            counts[kind] += STEP_SIZE * matrix * (before[at].T @ after[at]) + 1e-9
+        losses.append(loss)
+        monitor.scalar("clusters/loss", loss, step)
+        recent, earlier = losses[-CHECK:], losses[-2 * CHECK : -CHECK]
+        if len(earlier) == CHECK and np.mean(recent) > np.mean(earlier) - PROGRESS:
+            break
+    return _likeliest(_matrices(counts, siblings), pairs)
+
+
+def _matrices(counts: Array, siblings: Array) -> Array:
+    totals = counts.sum(axis=2)
+    output = totals**POWER
+    output = output / (siblings @ output) * (1 - NOISE) + NOISE / siblings.sum(axis=1)[:, None]
+    return (counts / totals[..., None] + 1e-3 / counts.shape[1]) * output[..., None]
+
+
+def _forward_backward(matrices: Array, symbols: Integers) -> tuple[Array, Array, float]:
+    """For (time, batch) symbols: α before each row, β after it, and the mean loss."""
+    shape = (*symbols.shape, matrices.shape[1])
+    before, after = np.empty(shape, np.float32), np.empty(shape, np.float32)
+    scales = np.empty((*symbols.shape, 1), np.float32)
+    belief = np.full(shape[1:], 1 / shape[2], np.float32)
+    for t, row in enumerate(symbols):
+        before[t] = belief
+        belief = _multiply(belief, matrices, row)
+        scales[t] = belief.sum(axis=1, keepdims=True)
+        belief /= scales[t]
+    message, reverse = np.ones_like(belief), matrices.transpose(0, 2, 1).copy()
+    for t in reversed(range(len(symbols))):
+        after[t] = message / scales[t]
+        message = _multiply(after[t], reverse, symbols[t])
+    return before, after, -float(np.log(scales[MARGIN:]).mean())
+
+
+def _multiply(vectors: Array, matrices: Array, which: Integers) -> Array:
+    """vectors[b] @ matrices[which[b]], as one product for each matrix."""
+    order, result = np.argsort(which), np.empty_like(vectors)
+    bounds = np.searchsorted(which[order], np.arange(len(matrices) + 1))
+    for matrix, (low, high) in zip(matrices, pairwise(bounds.tolist()), strict=True):
+        result[order[low:high]] = vectors[order[low:high]] @ matrix
+    return result
+
+
+def _likeliest(matrices: Array, pairs: Integers) -> Integers:
+    """The likeliest state of each row, from overlapping windows."""
+    firsts, parts = np.arange(0, len(pairs), WINDOW) - MARGIN, []
+    for batch in np.array_split(firsts, len(firsts) // 512 + 1):
+        index = np.arange(WINDOW + 2 * MARGIN)[:, None] + batch
+        before, after, _ = _forward_backward(matrices, pairs[index % len(pairs)])
+        parts.append((before[MARGIN:-MARGIN] * after[MARGIN - 1 : -MARGIN - 1]).argmax(axis=2).T)
+    return renumber(np.concatenate(parts).ravel()[: len(pairs)])

@@ -1,0 +1,143 @@
+"""A deterministic machine laid over the rows, and the length of the description that it gives.
+
+    length = nats to write the tables + −log P(outputs | inputs, tables)
+
+Each output is wrong with probability `flip`. On each row the state may also jump anywhere with
+probability `JUMP`, so that one wrong edge costs a jump and not the rest of the recording.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rnnfsm.learning.rows import FOLLOWS, START, Floats, Integers, Mask, Rows
+from rnnfsm.learning.sampler import Model, draw_path
+from rnnfsm.learning.tally import tally_outputs, tally_targets
+from rnnfsm.machine import UNDEFINED
+from rnnlab.symbols import UNKNOWN
+
+JUMP = 1e-8
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    """Unlike a `Machine`, a cell may know its output and not its target, or the reverse."""
+
+    target: Integers  # (states, inputs), or UNDEFINED
+    output: Integers  # (states, inputs), or UNDEFINED
+    initial: int | None
+    flip: float
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    @cached_property
+    def lengths(self) -> Floats:
+        """(states,): the nats that each state's part of the tables takes."""
+        loops = self.target == np.arange(len(self))[:, None]
+        targets = _code(np.where(loops, len(self), self.target), len(self) + 1)
+        return targets + _code(self.output, int(self.output.max()) + 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """Tables, and the path through them that the rows took."""
+
+    rows: Rows
+    tables: Tables
+    states: Integers  # (rows,)
+    sure: Mask  # (rows,): the rows before already show the state
+    length: float
+
+    @cached_property
+    def cells(self) -> Integers:
+        """(rows,): the transition taken, as `state * inputs + input`."""
+        return self.states * self.rows.width + self.rows.inputs
+
+    @cached_property
+    def predicted(self) -> Integers:
+        """(rows,): the machine's output, or UNDEFINED."""
+        return self.tables.output.ravel()[self.cells]
+
+    @cached_property
+    def scored(self) -> Mask:
+        """(rows,): there is both a recorded and a predicted output."""
+        return (self.rows.outputs != UNKNOWN) & (self.predicted != UNDEFINED)
+
+    @cached_property
+    def misses(self) -> Mask:
+        """(rows,): the two differ."""
+        return self.scored & (self.predicted != self.rows.outputs)
+
+    @cached_property
+    def flip(self) -> float:
+        """The share of the outputs after start-up that are missed."""
+        settled = self.rows.settled
+        return float((self.misses & settled).sum() / max((self.scored & settled).sum(), 1))
+
+    @cached_property
+    def jumps(self) -> Mask:
+        """(rows,): the state is not the one that the row before leads to."""
+        expected = np.roll(self.tables.target.ravel()[self.cells], 1)
+        expected[self.rows.links != FOLLOWS] = UNDEFINED
+        if self.tables.initial is not None:
+            expected[self.rows.links == START] = self.tables.initial
+        return (expected != UNDEFINED) & (expected != self.states)
+
+
+def harden(rows: Rows, labels: Integers) -> Tables:
+    """The commonest output and target of each cell, with the most visited state first."""
+    visits = np.bincount(labels)
+    labels = np.argsort(np.argsort(-visits, kind="stable"))[labels]
+    output, target = (
+        tally_outputs(rows, labels).commonest(),
+        tally_targets(rows, labels).commonest(),
+    )
+    starts, at = labels[rows.links == START], rows.known
+    initial = int(np.bincount(starts).argmax()) if rows.reset and len(starts) else None
+    misses = np.count_nonzero(output[labels[at], rows.inputs[at]] != rows.outputs[at])
+    return Tables(target, output, initial, (misses + 0.5) / (len(at) + 1))
+
+
+def lay_over(rows: Rows, tables: Tables, random: np.random.Generator) -> Fit:
+    """Follow the rows through the tables."""
+    size, kinds = len(tables), len(rows.output_names)
+    pair_input, pair_output, _ = rows.pairs
+    predicted, seen = tables.output.T[pair_input], pair_output[:, None]
+    emission = np.where(predicted == seen, 1 - tables.flip, tables.flip / max(kinds - 1, 1))
+    emission[predicted == UNDEFINED] = 1 / kinds
+    emission[pair_output == UNKNOWN] = 1.0
+    opening = np.full((3, size), 1 / size)
+    if tables.initial is not None:
+        opening[START] *= JUMP
+        opening[START, tables.initial] += 1 - JUMP
+    target = tables.target.T.ravel()
+    cell = np.flatnonzero(target != UNDEFINED)
+    leak, landing = np.where(target == UNDEFINED, 1.0, JUMP), np.full((rows.width, size), 1 / size)
+    weight = np.full(len(cell), 1 - JUMP)
+    model = Model(
+        np.ascontiguousarray(emission), opening, leak, landing, cell, target[cell], weight
+    )
+    path = draw_path(rows, model, random)
+    return Fit(rows, tables, path.states, path.sure, path.loss + float(tables.lengths.sum()))
+
+
+def _code(table: Integers, kinds: int) -> Floats:
+    """(states,): nats to write each line, guessing a cell from those above it and to its left."""
+    state, symbol = np.nonzero(table != UNDEFINED)
+    value = table[state, symbol]
+    overall = (_earlier(value) + 1) / (np.arange(len(value)) + kinds)
+    guesses = [
+        (_earlier(group * kinds + value) + overall) / (_earlier(group) + 1)
+        for group in (state, symbol)
+    ]
+    return np.bincount(state, -np.log((sum(guesses) + overall) / 3), len(table))
+
+
+def _earlier(keys: Integers) -> Integers:
+    """How many times each key has already occurred."""
+    order = np.argsort(keys, kind="stable")
+    counts = np.empty_like(order)
+    counts[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return counts

@@ -1,0 +1,91 @@
+"""How likely each target is, judged only from the rest of the machine.
+
+Designed machines repeat themselves: a state ignores some input bits, twin states share targets,
+independent events commute. Each such rule votes for a target, with a weight that is its record on
+the other transitions. A conditional logit, fitted to the transitions that the rows do settle,
+combines the votes; on a machine without such order it learns to ignore them.
+"""
+
+import numpy as np
+
+from rnnfsm.learning.rows import Floats, Integers, Mask
+
+EXAMPLES = 400
+NEIGHBOURS = 256  # other inputs that a cell is compared with, at most
+RIDGE = 2.0
+
+
+def log_prior(
+    target: Integers, output: Integers, bits: Mask, cells: Integers, random: np.random.Generator
+) -> Floats:
+    """(cells, states), up to a constant in each line. `target` holds only settled transitions."""
+    examples = random.permutation(np.flatnonzero(target >= 0))[:EXAMPLES]
+    if not len(examples) or not len(cells):
+        return np.zeros((len(cells), len(target)))
+    votes = np.array([_votes(target, output, bits, cell) for cell in (*examples, *cells)])
+    return votes[len(examples) :] @ _fit_logit(votes[: len(examples)], target.flat[examples])
+
+
+def _votes(target: Integers, output: Integers, bits: Mask, cell: int) -> Floats:
+    """(states, rules): log of each rule's support for each target, without the cell itself."""
+    size, width = target.shape
+    s, i = divmod(cell, width)
+    near = np.argsort((bits != bits[i]).sum(axis=1) - (np.arange(width) == i), kind="stable")
+    near = near[:NEIGHBOURS]  # column 0 is the cell's own input
+    table, outputs = np.full((size + 1, len(near)), -1), output[:, near]  # line −1 is undefined
+    table[:-1] = target[:, near]
+    table[s, 0] = -1
+    known, states, column = table[:-1], np.arange(size), np.arange(len(near))
+    same_output = outputs[s] == outputs[s, 0]
+
+    like_input = _record(known, known[:, :1], axis=0)
+    like_state = _record(known, known[s], axis=1) + _record(outputs, outputs[s], axis=1)
+    other_first, own_first = table[known, 0], table[known[:, :1], column]  # (p, j): ji and ij
+    moves = known != states[:, None]
+    commute = _record(np.where(moves, other_first, -1), own_first, axis=0)
+    overwrite = _record(np.where(moves, other_first, -1), known[:, :1], axis=0)
+    p, j = np.nonzero((known == s) & moves)
+    rules = [
+        (known[s], like_input * (0.05 + same_output)),
+        (known[s], _ignored_bits(known[s], bits[near]) * (0.05 + same_output)),
+        (known[:, 0], like_state),
+        (np.where(known[:, 0] == states, s, -1), like_state),
+        (own_first[p, j], commute[j]),
+        (known[p, 0], overwrite[j]),
+    ]
+    support = [np.bincount(vote + 1, weight, size + 1)[1:] for vote, weight in rules]
+    support.append(((known == other_first[s]) & (known >= 0) & moves[s]) @ commute)
+    return np.log(np.array(support).T + 0.01)
+
+
+def _record(these: Integers, those: Integers, axis: int) -> Floats:
+    """A weight that grows steeply with the share of the defined pairs that agree."""
+    defined = (these >= 0) & (those >= 0)
+    return (((these == those) & defined).sum(axis=axis) / (defined.sum(axis=axis) + 1)) ** 4
+
+
+def _ignored_bits(targets: Integers, bits: Mask) -> Floats:
+    """(inputs,): a weight that is high if the input differs from the first only in idle bits."""
+    differ = bits != bits[0]
+    keys = differ[:, :20] @ (1 << np.arange(min(bits.shape[1], 20)))
+    order, weight = np.argsort(keys), np.ones(len(keys))
+    for bit in range(min(bits.shape[1], 20)):
+        twin = order[np.searchsorted(keys, keys ^ (1 << bit), sorter=order) % len(keys)]
+        twins = np.where(keys[twin] == keys ^ (1 << bit), targets[twin], -1)
+        weight[differ[:, bit]] *= _record(targets, twins, axis=0)
+    return weight
+
+
+def _fit_logit(votes: Floats, chosen: Integers) -> Floats:
+    """Newton's method on the penalised likelihood, with steps kept short."""
+    weights, picked = np.zeros(votes.shape[2]), votes[np.arange(len(votes)), chosen]
+    for _ in range(20):
+        scores = votes @ weights
+        chance = np.exp(scores - scores.max(axis=1, keepdims=True))
+        chance /= chance.sum(axis=1, keepdims=True)
+        mean = np.einsum("cs,csr->cr", chance, votes)
+        spread = ((votes - mean[:, None]) * np.sqrt(chance[..., None])).reshape(-1, len(weights))
+        gradient = (picked - mean).sum(axis=0) - RIDGE * weights
+        step = np.linalg.solve(spread.T @ spread + RIDGE * np.eye(len(weights)), gradient)
+        weights += step / max(1.0, 4 * np.abs(step).max())
+    return weights

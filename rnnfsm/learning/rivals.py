@@ -1,0 +1,102 @@
+"""What it would cost to send some rows to another state.
+
+Each time a transition is taken, the rows that follow are a test of its target. A rival target is
+scored by running the changed machine over those rows until it rejoins the fitted path. The same
+run scores the replacement of a whole state, and of the initial state.
+"""
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from rnnfsm.learning.fit import JUMP, Fit
+from rnnfsm.learning.rows import FOLLOWS, START, Floats, Integers, Mask
+
+HOPELESS = 60.0  # nats behind, at which a rival is given up
+NOTHING = -2  # matches no cell and no state
+
+
+def miss_price(fit: Fit) -> float:
+    """log P(right output) − log P(one particular wrong output), in nats.
+
+    Noise may favour some wrong outputs, as bit flips do, so their number is taken from how often
+    two misses of one predicted output agree.
+    """
+    kinds = len(fit.rows.output_names)
+    predicted, seen = fit.predicted[fit.misses], fit.rows.outputs[fit.misses]
+    pairs, alike = (
+        float(counts @ (counts - 1))
+        for keys in (predicted, predicted * kinds + seen)
+        for counts in [np.unique(keys, return_counts=True)[1]]
+    )
+    flip = (fit.misses.sum() + 1) / (fit.scored.sum() + 2)
+    return max(float(np.log((1 - flip) / flip * (pairs + 1) / (alike + 1))), 0.1)
+
+
+def retarget_losses(fit: Fit, usable: Mask) -> tuple[Integers, Floats]:
+    """The cells taken on `usable` rows, and (cells, states): the nats lost with each target."""
+    at = fit.rows.linked[usable[fit.rows.linked]]
+    cells, group = np.unique(fit.cells[at], return_inverse=True)
+    nothing = np.full(len(cells), NOTHING)
+    return cells, _losses(fit, at + 1, group, cells, nothing, np.full(len(cells), HOPELESS))
+
+
+def replacement_losses(fit: Fit) -> Floats:
+    """(states, states): the nats lost if every edge into the one led to the other."""
+    states, limits = np.arange(len(fit.tables)), fit.tables.lengths + HOPELESS
+    everywhere = np.arange(len(fit.rows))
+    return _losses(fit, everywhere, fit.states, np.full_like(states, NOTHING), states, limits)
+
+
+def initial_losses(fit: Fit) -> Floats:
+    """(states,): the nats lost with each initial state."""
+    starts, nothing = np.flatnonzero(fit.rows.links == START), np.array([NOTHING])
+    return _losses(fit, starts, np.zeros_like(starts), nothing, nothing, np.array([HOPELESS]))[0]
+
+
+def _losses(
+    fit: Fit, entries: Integers, group: Integers, cells: Integers, states: Integers, limits: Floats
+) -> Floats:
+    order = np.argsort(group, kind="stable")
+    offsets = np.searchsorted(group[order], np.arange(len(cells) + 1))
+    losses = np.zeros((len(cells), len(fit.tables)))
+    rows, tables = fit.rows, fit.tables
+    _replay(
+        entries[order], offsets, cells, states, limits,
+        rows.inputs, rows.outputs, rows.links, fit.states, fit.misses, fit.jumps,
+        tables.target, tables.output, miss_price(fit), float(np.log(len(tables) / JUMP)), losses,
+    )  # fmt: skip
+    return losses
+
+
+@njit(cache=True)
+def _replay(
+    entries: Integers, offsets: Integers, cells: Integers, replaced: Integers, limits: Floats,
+    inputs: Integers, outputs: Integers, links: NDArray[np.int8], path: Integers, misses: Mask,
+    jumps: Mask, target: Integers, output: Integers, price: float, jump: float, losses: Floats,
+) -> None:  # fmt: skip
+    """Group `g` enters a rival at its `entries`, by `cells[g]` and in place of `replaced[g]`."""
+    size, width = target.shape
+    for g in range(len(cells)):
+        for rival in range(size):
+            t = -1
+            for entry in range(offsets[g], offsets[g + 1]):
+                if entries[entry] <= t:  # the last run covered it
+                    continue
+                t, state = entries[entry], rival
+                loss = -jump * jumps[t]
+                escape = loss + jump  # the cheapest way back so far by a jump
+                while state != path[t] and state >= 0 and loss < escape + jump:
+                    x, y = inputs[t], outputs[t]
+                    wrong = y >= 0 and output[state, x] >= 0 and output[state, x] != y
+                    loss += price * wrong - price * misses[t]
+                    changed = state * width + x == cells[g] or target[state, x] == replaced[g]
+                    state = rival if changed else target[state, x]
+                    if t + 1 == len(path) or links[t + 1] != FOLLOWS:
+                        break
+                    t += 1
+                    loss -= jump * jumps[t]
+                    escape = min(escape, loss + jump)
+                losses[g, rival] += min(loss, escape)
+                if losses[g, rival] > limits[g]:
+                    break

@@ -1,0 +1,103 @@
+"""Counts of what follows each state and input, and what it costs to describe them."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.special import gammaln
+
+from rnnfsm.learning.rows import Floats, Integers, Rows
+
+DISCOUNT = 0.75  # taken from each count, so that a row is not its own evidence
+
+
+class Tally:
+    """How often each value (an output, or a next state) was seen in each cell (state, input).
+
+    The prior of a cell is Dirichlet, with mean `base[input]` and weight `concentration`.
+    Entries, the distinct (input, state, value), are sorted in that order.
+    """
+
+    def __init__(self, keys: Integers, count: Integers, shape: tuple[int, int, int]) -> None:
+        self.keys, self.count = keys, count
+        self.shape = size, _, kinds = shape  # states, inputs, values
+        self.cell, self.value = np.divmod(keys, kinds)
+        self.input, self.state = np.divmod(self.cell, size)
+        self.total = np.bincount(self.cell, self.count, size * shape[1])  # (inputs × states,)
+
+    @classmethod
+    def of(
+        cls, states: Integers, inputs: Integers, values: Integers, size: int, width: int, kinds: int
+    ) -> "Tally":
+        """Count the rows of three columns."""
+        keys = (inputs * size + states) * kinds + values
+        return cls(*np.unique(keys, return_counts=True), (size, width, kinds))
+
+    @cached_property
+    def base(self) -> Floats:
+        """(inputs, values): the share of each value among the entries of each input, smoothed."""
+        _, width, kinds = self.shape
+        seen = np.bincount(self.input * kinds + self.value, self.count**0.5, width * kinds)
+        table = seen.reshape(width, kinds)
+        overall = table.sum(axis=0) + 1.0
+        table = table / np.maximum(table.sum(axis=1, keepdims=True), 1)
+        table = table + 0.25 * overall / overall.sum()
+        return table / table.sum(axis=1, keepdims=True)
+
+    @cached_property
+    def concentration(self) -> float:
+        """The weight of the prior, among a few, that describes the counts most briefly."""
+        return min((0.02, 0.1, 0.4, 1.5, 6.0, 24.0), key=self.length)
+
+    def length(self, concentration: float) -> float:
+        """−log of the Dirichlet-multinomial probability of the values, in nats."""
+        prior = concentration * self.base[self.input, self.value]
+        cells = gammaln(self.total[self.total > 0] + concentration) - gammaln(concentration)
+        return float(cells.sum() - (gammaln(self.count + prior) - gammaln(prior)).sum())
+
+    def predictive(self, power: float = 1.0) -> tuple[Floats, Floats]:
+        """The probability kept by each entry, and what each cell leaves to `base`."""
+        kept = (self.count - DISCOUNT) / (self.total[self.cell] + self.concentration)
+        share, sharp = np.bincount(self.cell, kept, len(self.total)), kept**power
+        return sharp * share[self.cell] / np.bincount(self.cell, sharp)[self.cell], 1.0 - share
+
+    def commonest(self) -> Integers:
+        """(states, inputs): the value seen most often in each cell, or −1."""
+        table = np.full(self.shape[:2], -1)
+        order = np.lexsort((-self.base[self.input, self.value], -self.count, self.cell))
+        first = order[np.diff(self.cell[order], prepend=-1) > 0]
+        table[self.state[first], self.input[first]] = self.value[first]
+        return table
+
+
+def tally_outputs(rows: Rows, labels: Integers) -> Tally:
+    """The outputs of each state and input, when row `t` is in state `labels[t]`."""
+    at, shape = rows.known, (int(labels.max()) + 1, rows.width, len(rows.output_names))
+    return Tally.of(labels[at], rows.inputs[at], rows.outputs[at], *shape)
+
+
+def tally_targets(rows: Rows, labels: Integers) -> Tally:
+    """The next states of each state and input."""
+    at, size = rows.linked, int(labels.max()) + 1
+    return Tally.of(labels[at], rows.inputs[at], labels[at + 1], size, rows.width, size)
+
+
+def denoise(outputs: Tally) -> tuple[Tally, float]:
+    """The entries that noise does not account for, and the share of the rows that it does.
+
+    Otherwise every cell would pay to learn the noise anew, and states would seem dear.
+    """
+    kinds, count, total = outputs.shape[2], outputs.count, outputs.total[outputs.cell]
+    noise = lesser = outputs.value != outputs.commonest()[outputs.state, outputs.input]
+    for _ in range(4):
+        flip = (count[noise].sum() + 0.5) / (count.sum() + 1)
+        expected = total * flip / max(kinds - 1, 1)
+        surprise = count * np.log(count / expected) - count + expected
+        noise = lesser & ((count < expected) | (surprise < np.log(kinds) + 3))
+    clean = Tally(outputs.keys[~noise], count[~noise], outputs.shape)
+    return min((clean, float(flip)), (outputs, 1e-9), key=lambda pair: output_length(*pair))
+
+
+def output_length(clean: Tally, flip: float) -> float:
+    """Nats to write the outputs: which rows are noise, what they hold, and then the rest."""
+    noise = flip / (1 - flip) * np.log(flip / max(clean.shape[2] - 1, 1)) + np.log1p(-flip)
+    return clean.length(clean.concentration) - float(clean.count.sum() * noise)

@@ -1,0 +1,120 @@
+"""Whether a fitted machine has earned the word `explained`. Each check names a cause and a remedy."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from rnnfsm.learning.doubt import initial_doubt
+from rnnfsm.learning.fit import Fit
+from rnnfsm.learning.patterns import excess, find_pattern
+from rnnfsm.learning.rows import Floats
+from rnnfsm.learning.search import MAX_FLIP
+from rnnfsm.machine import Machine
+
+Verdict = Literal["explained", "insufficient", "unexplained"]
+
+MIN_ROWS = 200
+MIN_TAKEN = 5  # times that every transition must have been taken
+MIN_MISSES = 20  # fewer cannot be tested for independence
+MAX_DOUBT = 0.02  # odds that some transition is wrong
+CHANCE = -np.log(1e-4)
+
+_MISSING = "check that every input is listed and that the clock is right, or record more rows"
+
+
+def judge(
+    fit: Fit, machine: Machine, doubt: Floats, held_out: tuple[int, int]
+) -> tuple[Verdict, str]:
+    """The verdict and its reason. `held_out` is (misses, rows), from before those rows were used."""
+    for reason in _too_little(fit):
+        return "insufficient", reason
+    for reason in _structure(fit):
+        return "unexplained", reason
+    for reason in _weak_evidence(fit, machine, doubt, held_out):
+        return "insufficient", reason
+    misses, rows = held_out
+    kind = "the misses look like independent noise" if fit.misses.any() else "nothing is missed"
+    return "explained", f"{rows - misses:,} of {rows:,} held-out rows are right, and {kind}"
+
+
+def _too_little(fit: Fit) -> Iterator[str]:
+    rows = fit.rows
+    if len(rows.known) < MIN_ROWS:
+        yield f"{len(rows.known)} rows are too few to tell; record at least a few thousand"
+    if len(rows.output_names) == 1:
+        yield (
+            f"the output is always {rows.output_names[0]}, so it shows no state; "
+            "check outputs=, or record while the device is active"
+        )
+
+
+def _structure(fit: Fit) -> Iterator[str]:
+    rows = fit.rows
+    misses, jumps = fit.misses & rows.settled, np.flatnonzero(fit.jumps & rows.settled)
+    count = int(misses.sum())
+    if fit.flip > MAX_FLIP:
+        yield (
+            f"the best machine misses {fit.flip:.0%} of the outputs: they are random, scrambled, or "
+            f"come from more states than these rows can show; {_MISSING}"
+        )
+    if pattern := find_pattern(fit):
+        yield (
+            f"the misses {pattern.description}, so they are not noise: "
+            f"some state is missing, or the probe is faulty; {_MISSING}"
+        )
+    if len(jumps):
+        cause = "the episodes may not share a start state" if rows.reset else "an unrecorded reset"
+        yield (
+            f"the machine loses the state {len(jumps):,} times, first on row "
+            f"{rows.source[jumps[0]]:,} (a missing state, dropped rows, or {cause}); "
+            "cut the recording there with episode= or rows=, or record more rows"
+        )
+    wrong = np.bincount(rows.outputs[misses], minlength=len(rows.output_names))
+    wrong[fit.predicted[fit.scored]] = 0
+    if count >= MIN_MISSES and excess(wrong.max(keepdims=True), np.array([count]), 0.5)[0] > CHANCE:
+        yield (
+            f"the output {rows.output_names[wrong.argmax()]} occurs {wrong.max():,} times and is "
+            f"never predicted: a long counter or an unlisted input may cause it; {_MISSING}"
+        )
+
+
+def _weak_evidence(
+    fit: Fit, machine: Machine, doubt: Floats, held_out: tuple[int, int]
+) -> Iterator[str]:
+    rows, counts = fit.rows, np.asarray(machine.counts)
+    misses, scored = (int((mask & rows.settled).sum()) for mask in (fit.misses, fit.scored))
+    if len(np.unique(machine.output[machine.defined])) < 2:
+        yield "the machine's output never changes; check outputs=, or record more activity"
+
+    def name(cell: np.integer) -> str:
+        state, symbol = divmod(int(cell), len(machine.inputs))
+        return f"input {machine.inputs[symbol]} in {machine.states[state]}"
+
+    if thin := np.count_nonzero(counts < MIN_TAKEN):
+        yield (
+            f"the machine fits, but {thin:,} of its {counts.size:,} transitions were taken fewer "
+            f"than {MIN_TAKEN} times ({np.count_nonzero(counts == 0):,} never), such as "
+            f"{name(counts.argmin())}; record more rows, or more varied inputs"
+        )
+    if 0 < misses < MIN_MISSES:
+        yield (
+            f"{misses} misses, the first on row {rows.source[(fit.misses & rows.settled).argmax()]:,}"
+            ", are too few to tell noise from a rare state; record more rows"
+        )
+    if doubt.sum() > MAX_DOUBT:
+        yield (
+            "the machine fits, but these rows leave some transitions open, above all "
+            f"{name(doubt.argmax())}, where another target fits almost as well; record more rows"
+        )
+    if initial_doubt(fit) > MAX_DOUBT:
+        yield "the machine fits, but another initial state fits almost as well; record more episodes"
+    late, size = held_out
+    if (
+        size < MIN_MISSES
+        or excess(np.array([late]), np.array([size]), (misses + 3) / scored)[0] > CHANCE
+    ):
+        yield (
+            f"the machine fits all rows, but before it saw the last {size:,} it missed {late:,} of "
+            "them, so new behaviour was still appearing; record more rows"
+        )
