@@ -1,13 +1,13 @@
 """What a log says of an observer and of its network, beside the EKF and the open loop."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from estimator.design import Designer, kalman_rows
 from estimator.forecasts import HORIZON, forecast_errors, root_mean_square
-from estimator.gains import Kalman
+from estimator.gains import Kalman, Schedule
 from estimator.network import Floats, Record
 from estimator.observer import Observer
 from estimator.trials import geometric_mean, startup_errors
@@ -15,6 +15,7 @@ from estimator.trials import geometric_mean, startup_errors
 HELD_OUT = 0.25  # the last share of each log, which no design sees
 SHORTEST_SPLIT = 200  # rows; a shorter log is not split
 MISFIT = 0.8  # a network whose error is this share of the output's spread explains next to nothing
+VETO = 1.02  # held-out forecasts this much worse than the open loop's weaken a gain
 RUN_IN = 20_000  # rows that an observer runs before, and then over, the held-out part
 
 
@@ -34,8 +35,17 @@ class Comparison:
     @property
     def forecast_ratio(self) -> dict[str, Floats]:
         """`forecast` over the open loop's (horizon,), pooled over the outputs."""
-        floored = {name: np.hypot(e, 0.01 * self.noise) for name, e in self.forecast.items()}
-        return {name: root_mean_square(e / floored["open_loop"], 1) for name, e in floored.items()}
+        return {
+            k: _ratio(e, self.forecast["open_loop"], self.noise) for k, e in self.forecast.items()
+        }
+
+
+@dataclass(frozen=True)
+class Fit:
+    """How well the network alone, with no correction, follows the logs."""
+
+    error: Floats  # (outputs,): the RMSE over the output's own deviation; NaN if hardly measured
+    problem: str | None  # set if the network plainly did not make these logs
 
 
 def design_rows(rows: int) -> int:
@@ -57,47 +67,73 @@ def compare(
 
     The copies obey the network exactly, so on them the EKF is tuned for no disturbance.
     """
-    network = designer.network
-    rivals = {**observers, "ekf": Observer(network, designer.stiff_kalman())}
+    rivals = {**observers, "ekf": Observer(designer.network, designer.stiff_kalman())}
     startup = startup_errors(rivals, split(records)[1], designer.noise, seed=designer.seed)
-    inputs, outputs = max(records, key=lambda log: len(log[0]))
-    cut, budget = design_rows(len(inputs)), max(kalman_rows(network), 300)
-    stop = min(cut + budget, len(inputs))
-    forecast = {}
-    if np.isfinite(outputs[cut + HORIZON : stop - HORIZON]).any():
-        for name, observer in observers.items():
-            begin = max(0, cut - (budget // 3 if isinstance(observer.gain, Kalman) else RUN_IN))
-            log = inputs[begin:stop], outputs[begin:stop]
-            forecast[name] = forecast_errors(observer, *log, first=cut - begin)
-    return Comparison(startup, forecast, designer.noise * np.asarray(network.output_scaling.scale))
+    forecasts = {name: _held_out_errors(observer, records) for name, observer in observers.items()}
+    measured = {name: errors for name, errors in forecasts.items() if errors is not None}
+    return Comparison(startup, measured, _plant_noise(designer))
 
 
-def misfit(records: Sequence[Record], designer: Designer) -> str | None:
-    """Say so if the network plainly did not make one of these logs.
+def vetted(gain: Schedule, records: Sequence[Record], designer: Designer) -> tuple[Observer, bool]:
+    """The observer, its steady gain weakened if that spoils held-out forecasts; and if it was."""
+    opened = _held_out_errors(Observer(designer.network), records)
+    for share in (1.0, 0.3, 0.1, 0.0):
+        stages = np.concatenate([gain.stages[:-1], share * gain.stages[-1:]])
+        observer = Observer(designer.network, replace(gain, stages=stages))
+        errors = _held_out_errors(observer, records)
+        if errors is None or opened is None:
+            break
+        if not (_ratio(errors, opened, _plant_noise(designer)) > VETO).any():
+            break
+    return observer, share < 1 and bool(gain.stages[-1].any())
 
-    That is so when an output is predicted hardly better than by its mean, both in free simulation
-    and by a Kalman filter that only looks for the state (free simulation alone may be in the
-    wrong basin).
+
+def judge_fit(records: Sequence[Record], designer: Designer) -> Fit:
+    """A log does not fit if one of its outputs is predicted hardly better than by its mean.
+
+    That must hold both in free simulation, which may merely be in the wrong basin, and for a
+    Kalman filter that looks for the state but allows no disturbance.
     """
-    network = designer.network
-    scale = np.asarray(network.output_scaling.scale)
-    negligible = 0.02 * np.linalg.norm(network.head, axis=1) * scale
+    network, worst = designer.network, np.full(designer.network.outputs, np.nan)
+    least = 0.02 * np.linalg.norm(network.head, axis=1) * np.asarray(network.output_scaling.scale)
     for number, (inputs, outputs) in enumerate(records):
-        error, allowed = _error_and_spread(Observer(network), inputs[:RUN_IN], outputs[:RUN_IN])
-        wrong = error > np.maximum(MISFIT * allowed, negligible)
+        error, spread = _error_and_spread(Observer(network), inputs[:RUN_IN], outputs[:RUN_IN])
+        share = error / np.maximum(spread, least + 1e-300)
+        worst, wrong = np.fmax(worst, share), share > MISFIT
         if wrong.any():
             rows, stiff = kalman_rows(network), Observer(network, designer.stiff_kalman())
-            second, spread = _error_and_spread(stiff, inputs[:rows], outputs[:rows])
-            wrong &= ~(second <= np.maximum(MISFIT * spread, negligible))
+            second, varies = _error_and_spread(stiff, inputs[:rows], outputs[:rows])
+            wrong &= ~(second <= MISFIT * np.maximum(varies, least))
         if wrong.any():
-            k, which = int(wrong.argmax()), f" {number}" if len(records) > 1 else ""
-            return (
-                f"the network does not fit log{which}: on output {k} its error is {error[k]:.3g}, "
-                f"and the output itself varies by {allowed[k]:.3g}. Check the columns and their "
-                "order, and give the scaling that it was trained with (input_mean=, input_scale=, "
-                "output_mean=, output_scale=)"
+            k, log = int(wrong.argmax()), f"recording {number}" if len(records) > 1 else "this log"
+            return Fit(
+                worst,
+                f"the network does not fit {log}: its error on output {k} is {error[k]:.3g}, "
+                f"where the output varies by {spread[k]:.3g}. Check the columns and their order, "
+                "and give the scaling that it was trained with (input_mean=, input_scale=, "
+                "output_mean=, output_scale=)",
             )
-    return None
+    return Fit(worst, None)
+
+
+def _held_out_errors(observer: Observer, records: Sequence[Record]) -> Floats | None:
+    """Forecast RMSE on the held-out rows of the longest log, or as many as a filter can take."""
+    inputs, outputs = max(records, key=lambda log: len(log[0]))
+    cut, budget = design_rows(len(inputs)), max(kalman_rows(observer.network), 300)
+    stop = min(cut + budget, len(inputs))
+    if not np.isfinite(outputs[cut + HORIZON : stop - HORIZON]).any():
+        return None
+    begin = max(0, cut - (budget // 3 if isinstance(observer.gain, Kalman) else RUN_IN))
+    return forecast_errors(observer, inputs[begin:stop], outputs[begin:stop], first=cut - begin)
+
+
+def _ratio(errors: Floats, reference: Floats, noise: Floats) -> Floats:
+    """Errors far below the noise, as on a log that the network itself made, count as equal."""
+    return root_mean_square(np.hypot(errors, 0.1 * noise) / np.hypot(reference, 0.1 * noise), 1)
+
+
+def _plant_noise(designer: Designer) -> Floats:
+    return designer.noise * np.asarray(designer.network.output_scaling.scale)
 
 
 def _error_and_spread(observer: Observer, inputs: Floats, outputs: Floats) -> tuple[Floats, Floats]:

@@ -12,6 +12,7 @@ from estimator.observer import simulate
 SETTLING = 500  # rows that a copy runs before it is first looked at
 STRETCH = 300  # the mean number of rows between jumps to another place in the log
 VARIETY = 0.35  # how far a stretch's size and level stray from the log's
+SHORT = 400  # a log of so few rows shows little of the inputs' range, so levels stray twice as far
 LONGEST_GAP = 12  # rows without a measurement
 
 
@@ -44,7 +45,8 @@ def run_copies(
     total, mean = SETTLING + rows, inputs.mean(axis=0)
     places, stretches = _wander(len(inputs), (count, total), rng)
     sizes = np.exp(VARIETY * rng.normal(size=(stretches.max() + 1, 1)))
-    levels = VARIETY * rng.normal(size=sizes.shape) * (rng.choice(inputs, len(sizes)) - mean)
+    stray = VARIETY * (1 + SHORT / max(len(inputs), 50)) * rng.normal(size=sizes.shape)
+    levels = stray * (rng.choice(inputs, len(sizes)) - mean)
     drive = mean + levels[stretches] + sizes[stretches] * (inputs[places] - mean)
 
     starts = _random_states(network, count, rng) * (np.arange(count) < wild * count)[:, None]

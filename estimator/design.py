@@ -3,7 +3,7 @@
 Two kinds of error call for two gains. The unknown start is one: `startup` designs the first
 stages for it, on simulated copies. The other is the plant's own departure from the network, which
 only measured rows show. For that, the Riccati equation runs on the Jacobians along the log (an
-extended Kalman filter), at several levels of disturbance, and its corrections are regressed on
+extended Kalman filter), for several kinds of disturbance, and its corrections are regressed on
 r ⊗ φ. The last stage is the candidate that forecasts best while doing harm at no horizon. If there
 is none, it is zero.
 """
@@ -19,12 +19,15 @@ from estimator.equations import advance, basis, measure, products
 from estimator.forecasts import HORIZON, forecast_misses, root_mean_square, spread
 from estimator.gains import Kalman, Schedule
 from estimator.network import Floats, Network, Record
-from estimator.observer import Estimates, Observer, as_log
+from estimator.observer import Estimates, Observer
+from estimator.records import as_log
 from estimator.startup import STAGES, design_startup, regression
 from rnnlab.monitor import SILENT, Monitor
 
 LEAST_NOISE = 0.01  # of the output's spread: a cleaner log still gets a gain that bears this much
-DISTURBANCES = (1e-8, 1e-3, 3e-2, 1.0, 30.0)  # what a row adds to ŷ's variance, over the noise's
+# What a disturbance adds to the variance of ŷ on each row, over the noise's: one part shaped like
+# the states' own covariance, and one that is alike in every direction and so fades sooner.
+DISTURBANCES = ((1e-8, 0.0), (1e-2, 0.0), (1.0, 0.0), (30.0, 0.0), (0.3, 3.0), (0.0, 30.0))
 MOST_ROWS = 20_000  # of a log, that candidates are judged on
 PARTS = 3
 FEWEST_ORIGINS = 90
@@ -36,7 +39,7 @@ def design_gain(
     network: Network, records: Sequence[Record], *, seed: int = 0, monitor: Monitor = SILENT
 ) -> Schedule:
     """A gain for `network` from logs of (inputs, outputs) in the plant's units."""
-    return Designer(network, [as_log(network, *log) for log in records], seed, monitor).gain()
+    return Designer(network, [as_log(*log, network) for log in records], seed, monitor).gain()
 
 
 def kalman_rows(network: Network) -> int:
@@ -78,7 +81,7 @@ class Designer:
         return candidates[int(scores.argmin())]
 
     def kalman(self) -> Kalman:
-        """The extended Kalman filter at the level of disturbance that forecasts best."""
+        """The extended Kalman filter with the disturbance that forecasts best."""
         first = len(self._stretch[0]) // 10
         errors = [self._errors(ekf, self._stretch, first, run) for ekf, run in self._filters]
         if errors[0] is None:
@@ -137,14 +140,16 @@ class Designer:
         filters = [Observer(self.network, self._tuning(q, self.noise)) for q in DISTURBANCES]
         return [(ekf, ekf.run(*self._stretch)) for ekf in self.monitor.progress(filters, "EKF")]
 
-    def _tuning(self, disturbance: float, noise: Floats) -> Kalman:
-        """Start and disturbance both take their shape from the covariance of the copies' states."""
+    def _tuning(self, disturbance: tuple[float, float], noise: Floats) -> Kalman:
         states = self._copies.states[:, ::10].reshape(-1, self.network.size)
-        covariance = np.atleast_2d(np.cov(states.T)) + 1e-12 * np.eye(self.network.size)
-        readout = self.network.matrices.readout[: self.network.size]
-        signal = ((covariance @ readout) * readout).sum(axis=0) / noise**2
-        process = disturbance / max(signal.mean(), 1.0) * covariance
-        return Kalman(np.median(states, axis=0), 0.3 * covariance, process, noise**2)
+        identity = np.eye(self.network.size)
+        covariance = np.cov(states.T) + 1e-12 * identity
+        readout = self.network.matrices.readout[: self.network.size] / noise
+        process = sum(
+            level * shape / max(np.trace(readout.T @ shape @ readout) / len(noise), 1.0)
+            for level, shape in zip(disturbance, (covariance, identity), strict=True)
+        )
+        return Kalman(np.median(states, axis=0), 0.3 * covariance, np.array(process), noise**2)
 
     def _jitter(self, observer: Observer) -> Floats:
         """A robust deviation of the white part of each residual; NaN if it is hardly measured."""

@@ -10,6 +10,7 @@ from estimator.gains import Gain, Kalman, Schedule
 from estimator.network import Floats, Network
 from estimator.proof import Certificate, check
 from estimator.proving import proof_system
+from estimator.records import as_log
 from rnnlab.errors import InputError
 
 
@@ -85,7 +86,7 @@ class Observer:
         inputs: ArrayLike,
         outputs: ArrayLike | None,
     ) -> Estimates:
-        u, y = as_log(self.network, inputs, outputs)
+        u, y = as_log(inputs, outputs, self.network)
         states, predictions = np.empty((len(u), self.network.size)), np.empty(y.shape)
         kernels.track(self._arrays[0], gain, memory, u, y, states, predictions)
         return Estimates(states, predictions)
@@ -96,31 +97,6 @@ def simulate(network: Network, inputs: Floats, start: Floats) -> Estimates:
     observer = Observer(network)
     observer._memory[0][0, : network.size] = start
     return observer._track(observer._open_loop, observer._memory, inputs, None)
-
-
-def as_log(network: Network, inputs: ArrayLike, outputs: ArrayLike | None) -> tuple[Floats, Floats]:
-    """Inputs and outputs as checked (rows, columns) arrays; no outputs gives all NaN."""
-    u = _as_columns(inputs, network.inputs, "input")
-    unmeasured = np.full((len(u), network.outputs), np.nan)
-    y = unmeasured if outputs is None else _as_columns(outputs, network.outputs, "output")
-    if len(y) != len(u):
-        raise InputError(f"there are {len(u)} rows of inputs but {len(y)} of outputs")
-    for name, wrong in (("an input", ~np.isfinite(u)), ("an output", np.isinf(y))):
-        if wrong.any():
-            raise InputError(f"{name} on row {wrong.any(axis=1).argmax()} is not a finite number")
-    return u, y
-
-
-def _as_columns(values: ArrayLike, columns: int, name: str) -> Floats:
-    array = np.require(values, np.float64, ["C", "W", "E"])
-    if array.ndim == 1 and columns == 1:
-        array = array[:, None]
-    if array.ndim != 2 or array.shape[1] != columns:
-        raise InputError(
-            f"the network has {columns} {name}(s), so {name}s must have shape (rows, {columns}), "
-            f"not {array.shape}"
-        )
-    return array
 
 
 def _put(target: Floats, values: ArrayLike, name: str) -> None:

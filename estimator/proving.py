@@ -11,7 +11,7 @@ def out_of_scope(network: Network) -> str | None:
     """Why no proof can cover this kind of network, or None if one may."""
     first = network.layers[0]
     if first.is_gru or len(network.layers) > 1 or first.weight_hr is not None:
-        return f"proofs cover one plain LSTM layer, and this is a {network.describe()}"
+        return f"proofs cover one plain LSTM layer, not this network ({network.describe()})"
     return None
 
 

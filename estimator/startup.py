@@ -20,7 +20,8 @@ from estimator.network import Floats, Network
 from rnnlab.monitor import Monitor
 
 STAGES = 64
-BASIS = 32
+BASIS = 32  # functions of the state; fewer with many outputs, to keep a regression within TERMS
+TERMS = 128
 RIDGE = 1e-3
 
 
@@ -68,7 +69,7 @@ def design_startup(
         estimate = confine(np, estimate + terms @ stages[-1], estimate, *limits)
         left = np.linalg.norm(copies.states[copy, row] - estimate, axis=1)
         monitor.scalar("design/median_error", float(np.median(left)), stage)
-    stages[0], opening = stages[0][:-BASIS], stages[0][-BASIS:]
+    stages[0], opening = np.split(stages[0], [-mixing.shape[1]])
     return Schedule(start, mixing, opening, np.array(stages), limits, *reach)
 
 
@@ -81,12 +82,12 @@ def regression(terms: Floats, targets: Floats, weights: Floats | float = 1.0) ->
 
 
 def _robust_regression(terms: Floats, targets: Floats) -> Floats:
-    """Minimise Σ log(floor + ‖miss‖²) by reweighted least squares."""
+    """Minimise Σ log(floor + ‖miss‖²) by reweighted least squares; the floor is the median."""
     solution = np.zeros((terms.shape[1], targets.shape[1]))
     for _ in range(3):
         miss = targets - terms @ solution
         squares = np.einsum("ij,ij->i", miss, miss)
-        weights = 1 / (squares + 0.5 * np.median(squares) + 1e-20)
+        weights = 1 / (squares + np.median(squares) + 1e-20)
         solution = regression(terms, targets, weights)
     return solution
 
@@ -94,6 +95,7 @@ def _robust_regression(terms: Floats, targets: Floats) -> Floats:
 def _mixing(network: Network, states: Floats, features: Floats, rng: np.random.Generator) -> Floats:
     """Random ridge functions along the main axes of the state and the gates, and a constant."""
     size, gates = network.size, network.matrices.gates[0]
+    count = int(np.clip(TERMS // network.outputs, 2, BASIS))
     first_h = np.arange(network.layers[0].hidden) + network.cells
     view = np.zeros((size + features.shape[1], size + gates.shape[1]))
     view[:size, :size] = np.eye(size)
@@ -103,10 +105,10 @@ def _mixing(network: Network, states: Floats, features: Floats, rng: np.random.G
     deviation = np.maximum(deviation, 1e-3 * deviation.max() + 1e-6)
     standard = (points - mean) / deviation
     _, spreads, axes = np.linalg.svd(standard[:500] / np.sqrt(500), full_matrices=False)
-    main = axes[:BASIS].T / np.sqrt(np.maximum(spreads[:BASIS], 0.1))
-    directions = main @ rng.normal(size=(main.shape[1], BASIS))
+    main = axes[:count].T / np.sqrt(np.maximum(spreads[:count], 0.1))
+    directions = main @ rng.normal(size=(main.shape[1], count))
     directions *= 0.6 / np.maximum((standard @ directions).std(axis=0), 1e-2) / deviation[:, None]
-    mixing = np.vstack([view @ directions, 0.7 * rng.normal(size=BASIS) - mean @ directions])
+    mixing = np.vstack([view @ directions, 0.7 * rng.normal(size=count) - mean @ directions])
     mixing[:, 0], mixing[-1, 0] = 0.0, 20.0  # tanh 20 = 1
     return mixing
 

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from estimator.assessment import Comparison, compare, misfit, split
+from estimator.assessment import Comparison, Fit, compare, judge_fit, split, vetted
 from estimator.design import Designer
 from estimator.gains import Kalman, Schedule
 from estimator.network import Floats, Network, Record
-from estimator.observer import Estimates, Observer, as_log
+from estimator.observer import Estimates, Observer
 from estimator.proof import Certificate, Obstacle
 from estimator.proved_gain import error_bounds, proved_gain
+from estimator.records import as_records, checked_noise_bound, checked_range
 from estimator.trials import Trials, held_out_trials
 from estimator.weights import read_network
 from rnnlab.errors import InputError
@@ -36,8 +37,9 @@ class Tracking:
     trials: Trials | None  # run only without a proof
     bound: Floats | None  # (rows,) on ‖c − ĉ‖₂, NaN once stopped; needs a proof and a noise bound
     bound_stopped: str | None  # where and why
-    misfit: str | None  # set if the network plainly does not fit the log
+    fit: Fit
     comparison: Comparison
+    weakened: bool  # the held-out rows made the steady gain weaker, so they no longer test it
 
 
 def track(
@@ -62,8 +64,8 @@ def track(
     given = model if isinstance(model, Observer) else None
     network = given.network if given else model
     network = network if isinstance(network, Network) else read_network(network)
-    records = _records(network, inputs, outputs, starts)
-    noise = None if noise_bound is None else checked_noise_bound(network, noise_bound)
+    records = as_records(inputs, outputs, starts, network)
+    noise = None if noise_bound is None else checked_noise_bound(network.outputs, noise_bound)
     kind = observer or (kind_of(given) if given else "gain")
     if kind not in OBSERVERS:
         raise InputError(f"observer={kind} is not one of {', '.join(OBSERVERS)}")
@@ -80,18 +82,18 @@ def track(
         reason = proof.reason
     else:
         kept["gain"], reason = Observer(network, proof), ""
-    observers = {
-        "gain": kept.get("gain") or Observer(network, designer.gain()),
-        "ekf": kept.get("ekf") or Observer(network, designer.kalman()),
-        "open_loop": Observer(network),
-    }
+    weakened = False
+    if "gain" not in kept:
+        kept["gain"], weakened = vetted(designer.gain(), records, designer)
+    ekf = kept.get("ekf") or Observer(network, designer.kalman())
+    observers = {"gain": kept["gain"], "ekf": ekf, "open_loop": Observer(network)}
 
-    chosen, unfit = observers[kind], misfit(records, designer)
+    chosen, fit = observers[kind], judge_fit(records, designer)
     runs = [chosen.run(*log) for log in records]
     bound, stopped, trials, guarantee = None, None, None, "proved"
     if chosen.certificate is None:
         trials = held_out_trials(chosen, late, seed=seed)
-        guarantee = "none" if unfit else trials.guarantee
+        guarantee = "none" if fit.problem else trials.guarantee
     elif noise is not None:
         bound, stopped = error_bounds(chosen, records, runs, noise)
     return Tracking(
@@ -104,7 +106,8 @@ def track(
         trials=trials,
         bound=bound,
         bound_stopped=stopped,
-        misfit=unfit,
+        fit=fit,
+        weakened=weakened,
         comparison=compare(observers, records, designer),
     )
 
@@ -116,46 +119,12 @@ def kind_of(observer: Observer) -> str:
     return "ekf" if isinstance(observer.gain, Kalman) else "gain"
 
 
-def checked_range(network: Network, input_range: ArrayLike) -> Floats:
-    """One pair, or a pair for each input, as (inputs, 2)."""
-    ends = np.asarray(input_range, float)
-    if ends.size not in (2, 2 * network.inputs) or (ends.ndim > 1 and ends.shape[-1] != 2):
-        raise InputError(
-            f"input_range needs a pair such as -1,1, or one for each of {network.inputs} input(s)"
-        )
-    pairs = np.broadcast_to(ends.reshape(-1, 2), (network.inputs, 2))
-    if not (np.isfinite(pairs).all() and (pairs[:, 0] <= pairs[:, 1]).all()):
-        raise InputError("input_range needs finite pairs, the lower end first")
-    return pairs
-
-
-def checked_noise_bound(network: Network, noise_bound: ArrayLike) -> Floats:
-    """One number, or one for each output, as (outputs,)."""
-    noise = np.ravel(np.asarray(noise_bound, float))
-    if noise.size not in (1, network.outputs) or not (np.isfinite(noise) & (noise >= 0)).all():
-        raise InputError(
-            f"noise_bound needs a number from 0 up, or one for each of {network.outputs} output(s)"
-        )
-    return np.broadcast_to(noise, network.outputs)
-
-
-def _records(
-    network: Network, inputs: ArrayLike, outputs: ArrayLike | None, starts: Sequence[int]
-) -> list[Record]:
-    u, y = as_log(network, inputs, outputs)
-    if not len(u):
-        raise InputError("the log has no rows")
-    if list(starts[:1]) != [0] or (np.diff([*starts, len(u)]) <= 0).any():
-        raise InputError(f"starts must rise from 0 and stay below the {len(u)} rows of the log")
-    return list(zip(np.split(u, starts[1:]), np.split(y, starts[1:]), strict=True))
-
-
 def _reach(
     network: Network, given: Observer | None, records: list[Record], input_range: ArrayLike | None
 ) -> Floats:
     """The features' range: as asked for, else as the stored gain has it, else as in the logs."""
     if input_range is not None:
-        return network.feature_range(*checked_range(network, input_range).T)
+        return network.feature_range(*checked_range(network.inputs, input_range).T)
     if given and isinstance(given.gain, Certificate | Schedule):
         return np.array([given.gain.input_low, given.gain.input_high])
     low = np.min([u.min(axis=0) for u, _ in records], axis=0)

@@ -16,7 +16,8 @@ from estimator.observer import Observer
 from estimator.options import TrackOptions
 from estimator.plots import comparison_figure, states_figure
 from estimator.proof import Certificate
-from estimator.tracking import Tracking, checked_noise_bound, checked_range, track
+from estimator.records import checked_noise_bound, checked_range
+from estimator.tracking import Tracking, track
 from estimator.weights import read_network, state_dict
 from rnnlab.errors import InputError
 from rnnlab.logs import Log, read_logs
@@ -149,9 +150,13 @@ def _simulate(
     for name in ("inputs", "outputs", "rows"):
         if getattr(options, name) is not None:
             raise InputError(f"{name}= needs data=; with neither, a simulated copy is tracked")
-    noise = checked_noise_bound(network, 0.0 if noise_bound is None else noise_bound)
+    noise = checked_noise_bound(network.outputs, 0.0 if noise_bound is None else noise_bound)
     inputs, outputs, truth = simulated_log(
-        network, checked_range(network, input_range), noise, rows=SIMULATED_ROWS, seed=options.seed
+        network,
+        checked_range(network.inputs, input_range),
+        noise,
+        rows=SIMULATED_ROWS,
+        seed=options.seed,
     )
     names = _numbered("u", network.inputs), _numbered("y", network.outputs)
     return [Log("a simulated copy", *names, inputs, outputs)], truth

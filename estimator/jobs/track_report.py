@@ -5,12 +5,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from estimator.assessment import Comparison
+from estimator.equations import basis
+from estimator.gains import Schedule
 from estimator.network import Floats
 from estimator.plots import LABELS
 from estimator.tracking import Tracking, kind_of
 from estimator.trials import STARTUP, state_error
 from rnnlab.logs import Log
 from rnnlab.run import Report
+
+LOOSE_FIT = 0.4  # a free run that misses by this share of the output's spread is worth a line
 
 
 def report(tracking: Tracking, logs: Sequence[Log], truth: Floats | None, *, kept: bool) -> Report:
@@ -28,7 +32,9 @@ def report(tracking: Tracking, logs: Sequence[Log], truth: Floats | None, *, kep
         "open_loop_rate": proof and proof.open_loop_rate,
         "trials": trials and trials.count,
         "trials_passed": trials and trials.passed,
-        "fits": tracking.misfit is None,
+        "fits": tracking.fit.problem is None,
+        "free_run_error": tracking.fit.error,
+        "weakened": tracking.weakened,
         "observer": kind_of(tracking.observer),
         "network": network.describe(),
         "recordings": [str(log.source) for log in logs],
@@ -45,7 +51,7 @@ def report(tracking: Tracking, logs: Sequence[Log], truth: Floats | None, *, kep
     }
     origin = ", as stored" if kept else ""
     lines = [
-        *([f"warning: {tracking.misfit}"] if tracking.misfit else []),
+        *([f"warning: {tracking.fit.problem}"] if tracking.fit.problem else []),
         *_guarantee(tracking),
         f"network: {network.describe()}; observer: {result['observer']}{origin}; "
         f"{len(tracking.states):,} rows",
@@ -67,7 +73,7 @@ def _guarantee(tracking: Tracking) -> Iterator[str]:
         yield f"guarantee: proved; the error falls at rate {proof.rate:.4g} (with K = 0: {without})"
     elif trials is not None:
         counted = f"the error fell in {trials.passed} of {trials.count} held-out trials"
-        if tracking.misfit:
+        if tracking.fit.problem:
             counted = "these states are not the plant's"
         elif trials.passed < trials.count:
             counted += "; the outputs may not reveal the whole state"
@@ -76,20 +82,38 @@ def _guarantee(tracking: Tracking) -> Iterator[str]:
     if tracking.bound is not None:
         known = tracking.bound[~np.isnan(tracking.bound)]
         end = f"; it stopped at {tracking.bound_stopped}" if tracking.bound_stopped else ""
-        size = (
-            f"{known[-1]:.3g} on its last row, if earlier inputs were in range too"
-            if len(known)
-            else "none"
-        )
-        yield f"bound: {size}{end}"
+        yield f"bound: {f'{known[-1]:.3g} on its last row' if len(known) else 'none'}{end}"
+        ranges = ", ".join(f"{low:.4g} to {high:.4g}" for low, high in tracking.input_range[:4])
+        yield f"it assumes inputs in {ranges} before the log too; if not, give a wider input_range="
 
 
 def _cautions(tracking: Tracking, logs: Sequence[Log]) -> Iterator[str]:
+    for name, error in zip(logs[0].output_names, tracking.fit.error, strict=True):
+        if error > LOOSE_FIT and not tracking.fit.problem:
+            yield (
+                f"loose fit: without correction the network misses {name} by {error:.0%} of its "
+                "spread; check the scaling, lags= and skip="
+            )
+    if tracking.weakened:
+        yield "the steady gain was weakened, as it made forecasts of the held-out rows worse"
     if not tracking.in_range.all():
         rows = np.flatnonzero(~tracking.in_range)
         yield f"out of range: {len(rows):,} rows, from row {rows[0]}; no guarantee covers them"
     if all(np.isnan(log.outputs).all() for log in logs):
         yield "no output was measured, so these states are the open loop's"
+    if _rests(tracking, logs[-1].inputs):
+        yield "once it has found the state this gain hardly corrects: no more was of use on its log"
+
+
+def _rests(tracking: Tracking, inputs: Floats) -> bool:
+    """Whether, on the last rows, the steady gain takes up less than 1% of a residual."""
+    network, gain = tracking.observer.network, tracking.observer.gain
+    if not isinstance(gain, Schedule):
+        return False
+    rows = np.arange(len(inputs))[-100:]
+    phi = basis(np, gain.mixing, tracking.states[-len(rows) :], network.features(inputs, rows))
+    on_outputs = gain.stages[-1] @ network.matrices.readout[: network.size]
+    return bool(np.abs(phi @ on_outputs.reshape(network.outputs, phi.shape[1], -1)).mean() < 0.01)
 
 
 def _compared(comparison: Comparison, *, proved: bool) -> Iterator[str]:
@@ -97,11 +121,11 @@ def _compared(comparison: Comparison, *, proved: bool) -> Iterator[str]:
     listed = ", ".join(f"{LABELS[name]} {error:.3g}" for name, error in errors.items())
     yield f"state error over the first {STARTUP} rows of simulated copies: {listed}"
     if ratios:
-        listed = ", ".join(f"{LABELS[k]} {v[0]:.2f} and {v[-1]:.2f}" for k, v in ratios.items())
-        horizon = len(ratios["gain"])
-        yield f"held-out forecast error over the open loop's, 1 and {horizon} rows ahead: {listed}"
-    behind = errors["gain"] > 3 * errors["ekf"] or (
-        ratios and ratios["gain"][0] > 1.5 * ratios["ekf"][0]
-    )
-    if proved and behind:
-        yield "the proved gain is well behind the EKF here; prove=false designs one from the data"
+        gain, ekf = (
+            f"{ratios[name][0]:.2f} and {ratios[name][-1]:.2f}" for name in ("gain", "ekf")
+        )
+        ahead = f"1 and {len(ratios['gain'])} rows ahead"
+        yield f"forecast error {ahead}, as a share of the open loop's: gain {gain}, EKF {ekf}"
+    slower = comparison.startup["gain"].mean() > 2 * comparison.startup["ekf"].mean()
+    if proved and (slower or (ratios and ratios["gain"][0] > 1.5 * ratios["ekf"][0])):
+        yield "the proved gain is well behind the EKF; prove=false trades the proof for accuracy"

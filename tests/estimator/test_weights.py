@@ -122,7 +122,7 @@ def test_what_cannot_be_tracked_is_refused_by_name(tensors, options, message):
 
 def test_a_pickled_module_is_never_loaded(tmp_path):
     torch.save(torch.nn.LSTM(1, 3), tmp_path / "whole.pt")
-    with pytest.raises(InputError, match="model.state_dict"):
+    with pytest.raises(InputError, match=r"model\.state_dict"):
         read_network(tmp_path / "whole.pt")
 
 

@@ -1,0 +1,206 @@
+"""`estimator.track` on networks and logs made here: the gain, the labels, and the bound."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from estimator import Observer, read_network, track
+from estimator.design import Designer, design_gain
+from estimator.forecasts import forecast_errors
+from estimator.gains import Kalman
+from estimator.observer import simulate
+from estimator.trials import geometric_mean, held_out_trials, state_error
+from rnnlab.errors import InputError
+
+
+def random_weights(units=4, recurrence=1.0, memory=2.0, seed=0, outputs=1):
+    """`memory` is the forget gates' bias: at 2 the network is slow, and beyond any proof."""
+    rng = np.random.default_rng(seed)
+    return {
+        "weight_ih_l0": rng.normal(size=(4 * units, 1)),
+        "weight_hh_l0": recurrence * rng.normal(size=(4 * units, units)) / np.sqrt(units),
+        "bias_ih_l0": np.repeat([0.0, memory, 0.0, 0.0], units),
+        "head.weight": rng.normal(size=(outputs, units)),
+    }
+
+
+def with_bistable_neuron(*, hidden):
+    """Neuron 0 holds its sign for ever. If `hidden`, nothing else depends on it."""
+    weights = random_weights(3, recurrence=0.3, memory=0.0)
+    weights["weight_ih_l0"][::3], weights["weight_hh_l0"][::3] = 0, 0
+    weights["weight_hh_l0"][:, 0] = 0
+    weights["weight_hh_l0"][6, 0] = 8
+    weights["head.weight"][0, 0] = 0 if hidden else 1
+    return read_network(weights)
+
+
+def mid_run(network, rows=800, noise=0.0, seed=0, start=0.0):
+    rng = np.random.default_rng(seed)
+    inputs = rng.uniform(-1, 1, (rows // 4 + 50, network.inputs)).repeat(4, axis=0)
+    inputs = network.input_scaling.to_plant(inputs)
+    run = simulate(network, inputs, np.full(network.size, start))
+    outputs = run.predictions + rng.uniform(-noise, noise, run.predictions.shape)
+    return inputs[200:], outputs[200:], run.states[200:]
+
+
+def startup_error(observer, inputs, outputs, states):
+    windows = np.arange(0, len(inputs) - 60, 25)[:, None] + np.arange(60)
+    estimates = np.array([observer.run(inputs[rows], outputs[rows]).states for rows in windows])
+    return geometric_mean(state_error(observer.network, states[windows], estimates).ravel())
+
+
+@pytest.fixture(scope="module")
+def slow():
+    return read_network(random_weights())
+
+
+@pytest.fixture(scope="module")
+def tracked(slow):
+    return track(slow, *mid_run(slow, noise=0.01)[:2])
+
+
+def test_a_network_beyond_proof_is_tested_and_says_why(tracked):
+    assert (tracked.guarantee, tracked.bound, tracked.fit.problem) == ("tested", None, None)
+    assert tracked.trials.passed == tracked.trials.count == 64
+    assert "neuron" in tracked.reason
+
+
+def test_the_gain_rivals_a_kalman_filter_on_a_fresh_log(slow, tracked):
+    log = mid_run(slow, noise=0.01, seed=1)
+    spread = np.cov(log[2].T)
+    rival = Kalman(log[2].mean(axis=0), spread, 1e-10 * spread, np.array([0.01**2 / 3]))
+    gain, ekf, opened = (
+        startup_error(observer, *log)
+        for observer in (tracked.observer, Observer(slow, rival), Observer(slow))
+    )
+    assert gain < 1.5 * ekf
+    assert gain < 0.3 * opened
+
+
+def test_the_noise_is_read_from_the_log(slow):
+    designer = Designer(slow, [mid_run(slow, noise=0.1)[:2]])
+    assert designer.noise == pytest.approx(0.1 / np.sqrt(3), rel=0.2)
+
+
+def test_one_seed_gives_one_gain_and_held_out_rows_do_not_shape_it(slow, tracked):
+    inputs, outputs, _ = mid_run(slow, noise=0.01)
+    again = design_gain(slow, [(inputs[:600], outputs[:600])])
+    assert np.array_equal(again.stages, tracked.observer.gain.stages)
+
+
+def test_sparse_and_partial_measurements_still_help():
+    network = read_network(random_weights(outputs=2))
+    inputs, outputs, states = mid_run(network, noise=0.01)
+    outputs[np.arange(800) % 5 > 0, 0] = np.nan
+    outputs[np.arange(800) % 10 != 3, 1] = np.nan
+    observer = Observer(network, design_gain(network, [(inputs, outputs)]))
+    log = inputs, outputs, states
+    assert startup_error(observer, *log) < 0.6 * startup_error(Observer(network), *log)
+
+
+def test_a_plant_that_departs_from_the_network_gets_a_steady_gain(slow):
+    weights = random_weights()
+    weights["bias_ih_l0"][8:12] += 0.05
+    inputs, outputs, _ = mid_run(read_network(weights), rows=2000, noise=0.003)
+    observer = Observer(slow, design_gain(slow, [(inputs[:1200], outputs[:1200])]))
+    gain, opened = (
+        forecast_errors(x, inputs, outputs, first=1200) for x in (observer, Observer(slow))
+    )
+    assert gain[0] < 0.7 * opened[0]
+    assert (gain < 1.01 * opened).all()
+
+
+def test_held_out_rows_veto_a_steady_gain_that_spoils_them(slow):
+    weights = random_weights()
+    weights["bias_ih_l0"][8:12] += 0.05
+    inputs, outputs, _ = mid_run(read_network(weights), noise=0.003)
+    outputs[600:] = mid_run(slow, noise=0.3)[1][600:]  # no departure now, only noise
+    tracking = track(slow, inputs, outputs)
+    assert tracking.weakened
+    assert tracking.comparison.forecast_ratio["gain"].max() <= 1.02
+
+
+def test_a_hidden_bistable_neuron_gets_no_guarantee():
+    network = with_bistable_neuron(hidden=True)
+    tracking = track(network, *mid_run(network, start=-1)[:2])
+    assert tracking.guarantee == "none"
+    assert 0 < tracking.trials.passed < tracking.trials.count
+
+
+@pytest.mark.parametrize("start", [-1, 1])
+def test_a_visible_bistable_neuron_is_found_where_the_open_loop_fails(start):
+    network = with_bistable_neuron(hidden=False)
+    inputs, outputs, states = mid_run(network, start=start)
+    tracking = track(network, inputs, outputs, prove=False)
+    assert (tracking.guarantee, tracking.fit.problem) == ("tested", None)
+    assert state_error(network, states, tracking.states)[100:].max() < 1e-3
+    assert held_out_trials(Observer(network), [(inputs, outputs)]).guarantee == "none"
+
+
+def test_raw_units_into_a_scaled_network_are_named_and_its_scaling_mends_it(slow):
+    scaling = {"input_mean": 5, "input_scale": 3, "output_mean": 40, "output_scale": 10}
+    scaled = read_network(random_weights(), **scaling)
+    inputs, outputs, states = mid_run(scaled, noise=0.1)
+    wrong, right = track(slow, inputs, outputs), track(scaled, inputs, outputs)
+    assert (wrong.guarantee, right.guarantee) == ("none", "tested")
+    assert "does not fit" in wrong.fit.problem
+    assert right.states[-1] == pytest.approx(states[-1], abs=0.02)
+
+
+@pytest.mark.parametrize("lags", [0, 2])
+def test_the_bound_holds_in_plant_units_and_stops_outside_the_range(lags):
+    weights = random_weights(3, recurrence=0.2, memory=0.0)
+    weights["weight_ih_l0"] = np.tile(0.4 * weights["weight_ih_l0"], lags + 1) / (lags + 1)
+    network = read_network(weights, lags=lags, skip=True, input_mean=5, output_scale=10)
+    inputs, outputs, states = mid_run(network, rows=300, noise=0.05)
+    outputs[20:30], inputs[250] = np.nan, 6.5
+    tracking = track(network, inputs, outputs, input_range=(4, 6), noise_bound=0.05)
+    errors = state_error(network, states, tracking.states)
+    assert tracking.guarantee == "proved"
+    assert (errors[lags:250] <= tracking.bound[lags:250]).all()
+    assert tracking.bound[249] < 0.1 * tracking.bound[lags]
+    assert np.isnan(tracking.bound[np.r_[:lags, 250:300]]).all()
+    assert np.flatnonzero(~tracking.in_range).tolist() == [250]
+    assert tracking.bound_stopped.startswith("row 250")
+
+
+def test_a_given_observer_is_kept_and_recordings_start_afresh(slow, tracked):
+    inputs, outputs, _ = mid_run(slow, rows=200, seed=2)
+    tracking = track(tracked.observer, inputs, outputs, starts=[0, 120])
+    assert tracking.observer is tracked.observer
+    assert np.array_equal(
+        tracking.states[120:], tracked.observer.run(inputs[120:], outputs[120:]).states
+    )
+
+
+def test_trials_fail_a_gain_that_drives_the_estimate_away(slow, tracked):
+    stages = np.full_like(tracked.observer.gain.stages, 50.0)
+    observer = Observer(slow, replace(tracked.observer.gain, stages=stages))
+    assert held_out_trials(observer, [mid_run(slow)[:2]]).guarantee == "none"
+
+
+@pytest.mark.parametrize("rows", [1, 30])
+def test_a_tiny_log_with_a_constant_input_is_tracked(slow, rows):
+    tracking = track(slow, np.zeros(rows), np.full(rows, 0.1), prove=False)
+    assert tracking.states.shape == (rows, 8)
+    assert np.isfinite(tracking.states).all()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"inputs": np.zeros((9, 2))}, "must have shape"),
+        ({"outputs": np.zeros(8)}, "9 rows of inputs but 8"),
+        ({"inputs": np.r_[np.zeros(8), np.nan]}, "row 8"),
+        ({"inputs": [], "outputs": []}, "no rows"),
+        ({"observer": "ukf"}, "not one of"),
+        ({"input_range": (1, -1)}, "lower end first"),
+        ({"input_range": (1, 2, 3)}, "needs a pair"),
+        ({"noise_bound": -1}, "from 0 up"),
+        ({"starts": [0, 9]}, "starts must"),
+    ],
+)
+def test_bad_arguments_are_named(slow, arguments, message):
+    with pytest.raises(InputError, match=message):
+        track(slow, **{"inputs": np.zeros(9), "outputs": np.zeros(9)} | arguments)
