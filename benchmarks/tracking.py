@@ -49,7 +49,7 @@ def suite(data):
 def break_at_random(machine, kind, rows, flip, seed):
     """A recording in which one transition, taken at least 30 times, breaks half way."""
     random = np.random.default_rng(seed)
-    sound = rnnfsm.simulate(machine, ROWS, seed=random)
+    sound = rnnfsm.simulate(machine, max(rows, ROWS), seed=random)
     visits = np.bincount(sound.states * len(machine.inputs) + sound.trace.inputs.codes)
     cell = divmod(random.choice(np.flatnonzero(visits >= 30)), len(machine.inputs))
     target, output = machine.next_state[cell], machine.output[cell]
@@ -115,7 +115,7 @@ def faults(data):
 def blind(data):
     """Alarms of the test without inputs, on sound devices and on ones with a fault half way."""
     table("Rows", "Outputs wrong", "False alarms", "Wrong output found", "Wrong next state found")
-    for rows, flip, repeats in [(2000, 0, 6), (2000, 0.05, 6), (ROWS, 0.01, 1), (200_000, 0.01, 1)]:
+    for rows, flip, repeats in [(2000, 0, 4), (2000, 0.05, 4), (50_000, 0.01, 2)]:
         cells = []
         for kind in (None, "output", "next state"):
             verdicts = []

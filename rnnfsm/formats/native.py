@@ -35,7 +35,7 @@ def read_json(text: str) -> Machine:
     if not isinstance(stored, dict) or "transitions" not in stored:
         raise InputError('a machine in JSON needs a list of "transitions"')
     if stored.get("format", FORMAT) != FORMAT:
-        raise InputError(f"it has format {stored['format']!r}; upgrade rnnlab to read it")
+        raise InputError(f"it has format {stored['format']!r}, and this version reads {FORMAT}")
     names = {key: tuple(_text(name, key) for name in _list(stored, key)) for key in LISTS}
     machine = assemble(
         [_transition(row, index) for index, row in enumerate(_list(stored, "transitions"), 1)],

@@ -37,6 +37,13 @@ class Problem(NamedTuple):
     begins: NDArray[np.bool_]  # (rows,): the first row of an episode
     initial: int  # the state in which episodes begin, or UNDEFINED
 
+    def excerpt(self, first: int, length: int) -> "Problem":
+        """`length` rows from `first` on, entered in an unknown state."""
+        rows = slice(first, first + length)
+        begins = np.append(True, self.begins[rows][1:])
+        inputs, outputs = self.inputs[rows], self.outputs[rows]
+        return self._replace(inputs=inputs, outputs=outputs, begins=begins, initial=UNDEFINED)
+
 
 def pose(machine: Machine, trace: Trace, initial: int = UNDEFINED) -> Problem:
     """Line up the recording's symbols with the machine's, by their text."""
@@ -79,6 +86,13 @@ def missed_rows(problem: Problem, filtered: Filtered) -> NDArray[np.bool_]:
     return (
         ~problem.allows[problem.outputs, expected] & (expected != UNDEFINED) & (filtered.gain < 0)
     )
+
+
+def located_rows(problem: Problem, filtered: Filtered) -> NDArray[np.bool_]:
+    """Where the state was known before the row's own output was seen."""
+    followed = filtered.state != UNDEFINED
+    followed &= problem.output[problem.inputs, filtered.state] != UNDEFINED
+    return np.where(problem.begins, problem.initial != UNDEFINED, np.roll(followed, 1))
 
 
 @njit(cache=True)

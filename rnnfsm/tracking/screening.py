@@ -22,8 +22,11 @@ class Suspect(NamedTuple):
 
 def find_suspects(
     problem: Problem, guess: NDArray[np.int32], *, miss: float, slip: float, least: float
-) -> list[Suspect]:
-    """The transitions on the path `guess` whose change would save most, above `least` nats."""
+) -> tuple[list[Suspect], int]:
+    """The transitions on the path `guess` whose change would save most, above `least` nats.
+
+    The chief suspect comes first, and the number is the row where its trouble begins.
+    """
     size = problem.next_state.shape[1]
     taken = problem.inputs % len(problem.output) * size + guess
     often = np.bincount(taken, minlength=problem.output.size) >= MIN_VISITS
@@ -31,22 +34,28 @@ def find_suspects(
     letters, states = np.divmod(np.flatnonzero(often), size)
     slots = np.where(often, np.cumsum(often) - 1, UNDEFINED)[taken]
     peaks, targets = np.zeros((2, len(states))), np.zeros(len(states), np.int64)
+    onsets = np.zeros(peaks.shape, np.int64)
     costs = np.float32(-np.log(miss)), np.float32(np.ceil(np.log(slip / size) / np.log(miss)))
-    _screen(*problem[:-1], guess, slots, *costs, peaks, targets)
+    _screen(*problem[:-1], guess, slots, *costs, peaks, targets, onsets)
 
-    strong = peaks.max(axis=0) > max(least, peaks.max(initial=0) / 2)
+    strength = peaks.max(axis=0)
+    if strength.max(initial=0) <= least:
+        return [], 0
     leaders = np.unique(np.argsort(-peaks, kind="stable")[:, :MAX_SUSPECTS])
     targets[peaks[0] <= least] = UNDEFINED
-    return [
+    suspects = [
         Suspect(states[k], letters[k], targets[k], peaks[1, k] > least)
-        for k in leaders[strong[leaders]]
+        for k in sorted(leaders, key=lambda k: -strength[k])
+        if strength[k] > max(least, strength.max() / 2)
     ]
+    chief = strength.argmax()
+    return suspects, int(onsets[peaks[:, chief].argmax(), chief])
 
 
 @njit(cache=True)
 def _screen(  # type: ignore[no-untyped-def]
     next_state, output, allows, inputs, outputs, begins, guess, slots, miss_cost, slip_cost,
-    peaks, targets,
+    peaks, targets, onsets,
 ):  # fmt: skip
     """For each transition, the CUSUM peak of its best other target, and of a wrong output.
 
@@ -67,10 +76,11 @@ def _screen(  # type: ignore[no-untyped-def]
                 sums[q] = max(sums[q] + credit, zero)
             for q in range(size if nominal > 0 else 0):
                 if sums[q] > peaks[0, slot]:
-                    peaks[0, slot], targets[slot] = sums[q], q
+                    peaks[0, slot], targets[slot], onsets[0, slot] = sums[q], q, row
             credit = np.log(0.8) if fits[gives[guess[row]]] else np.log(0.2) + miss_cost
             answers[slot] = max(answers[slot] + credit, 0.0)
-            peaks[1, slot] = max(peaks[1, slot], answers[slot])
+            if answers[slot] > peaks[1, slot]:
+                peaks[1, slot], onsets[1, slot] = answers[slot], row
         least = np.float32(np.inf)
         for q in range(size):
             behind[q] = ahead[leads[q]] + np.float32(not fits[gives[q]])

@@ -13,6 +13,11 @@ from rnnlab.symbols import Symbols
 
 def check_spelling(side: Literal["input", "output"], recorded: Symbols, machine: Machine) -> None:
     """Wrong columns or lost leading zeros would otherwise pass for a faulty device."""
+    columns = machine.input_columns if side == "input" else machine.output_columns
+    if recorded.columns != columns and sorted(recorded.columns) == sorted(columns):
+        raise InputError(
+            f"the machine has its columns in another order: {side}s={','.join(columns)}"
+        )
     if side == "input":
         ours, shared = machine.inputs, positions(recorded.alphabet, machine.inputs) != UNDEFINED
     else:

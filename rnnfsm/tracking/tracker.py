@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from rnnfsm.machine import UNDEFINED, Machine
 from rnnfsm.trace import Trace
-from rnnfsm.tracking.faults import Change, find_faults
-from rnnfsm.tracking.filtering import pose, run_filter
+from rnnfsm.tracking.faults import find_faults
+from rnnfsm.tracking.filtering import located_rows, pose, run_filter
 from rnnfsm.tracking.spelling import check_spelling
+from rnnfsm.tracking.trials import Change
 from rnnfsm.tracking.verdict import Remainder, Verdict
 from rnnlab.errors import InputError
 from rnnlab.symbols import Symbols
@@ -72,15 +73,14 @@ def track(
     check_spelling("output", trace.outputs, machine)
     problem = pose(machine, trace, (machine.initial or 0) if reset else UNDEFINED)
     whole = run_filter(problem)
-    changes, changed = find_faults(problem)
-    rest = Remainder(changed, run_filter(changed) if changes else whole)
+    changes, repaired, refiltered = find_faults(problem, whole)
+    rest = Remainder(repaired, refiltered)
     faults = _name_faults(changes, machine, trace.outputs.alphabet)
     spans = [(fault.first_row, fault.last_row) for fault in faults]
     verdict, reason, reason_row = rest.judge(machine, problem.inputs, spans)
     lacking = problem.output[problem.inputs, whole.guess] == UNDEFINED
     lacking &= (whole.mismatch == UNDEFINED) & (trace.inputs.codes != UNDEFINED)
-    located = np.where(problem.begins, reset, np.roll(whole.state, 1) != UNDEFINED)
-    lacking &= located | (problem.inputs == UNDEFINED)
+    lacking &= located_rows(problem, whole) | (problem.inputs == UNDEFINED)
     return Tracking(
         states=whole.state,
         mismatch=whole.mismatch,

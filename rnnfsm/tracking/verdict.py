@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rnnfsm.machine import UNDEFINED, Machine
-from rnnfsm.tracking.faults import MARGIN, MAX_FAULTS, MIN_OCCURRENCES, surprise
-from rnnfsm.tracking.filtering import Filtered, Problem, missed_rows
+from rnnfsm.tracking.faults import MAX_FAULTS
+from rnnfsm.tracking.filtering import Filtered, Problem, located_rows, missed_rows
+from rnnfsm.tracking.trials import MARGIN, MIN_OCCURRENCES, surprise
 
 MAX_NOISE = 0.25  # share of wrong outputs
 MAX_SLIPS = 0.01  # share of rows on which the state slips
@@ -35,9 +36,11 @@ class Remainder:
 
         `letters` are the recorded inputs, and `spans` the first and last row of each fault.
         """
+        shift = self._shift()
         if reason := self._misfit():
-            return "unexplained", f"{reason}; check the machine, the columns and the clock", None
-        uneven = self._burst() or self._crowding(machine, letters)
+            advice = "; check the machine, the columns and the clock"
+            return "unexplained", *(shift or (reason + advice, None))
+        uneven = shift or self._burst() or self._crowding(machine, letters)
         if spans:
             reason = f"{len(spans)} faulty transition{'s' * (len(spans) > 1)}"
             if uneven or len(spans) == MAX_FAULTS or self._grows_within(spans):
@@ -62,6 +65,21 @@ class Remainder:
             return f"the device leaves the machine's path {len(self.slips):,} times"
         return None
 
+    def _shift(self) -> tuple[str, int] | None:
+        """Whether the rate of departures changes for good, where their sum bends most."""
+        bend = np.cumsum(self.missed - self.missed.mean())
+        split = int(np.abs(bend).argmax()) + 1
+        before, after = np.split(self.missed, [split])
+        if not len(after):
+            return None
+        calm, stormy = sorted([before, after], key=np.mean)
+        ceiling = min(UNEVEN * (calm.sum() + MIN_OCCURRENCES) / len(calm), 0.999)
+        least = min(half.sum() for half in np.array_split(stormy, 2))  # a burst fills only one
+        if surprise(least, len(stormy) // 2, ceiling) < np.log(len(bend)) + MARGIN:
+            return None
+        rates = f"from {before.mean():.1%} to {after.mean():.1%}"
+        return f"the departures go {rates} of the rows", split
+
     def _burst(self) -> tuple[str, int] | None:
         totals = np.append(0, np.cumsum(self.missed))
         ceiling = float(np.clip(UNEVEN * self.missed.mean(), 0.02, 0.9))
@@ -76,7 +94,8 @@ class Remainder:
 
     def _crowding(self, machine: Machine, letters: NDArray[np.int32]) -> tuple[str, int] | None:
         """Whether one transition has far more than its share of the misses that no slip caused."""
-        steady = np.flatnonzero((self.filtered.mismatch != UNDEFINED) & ~self.astray)
+        located = located_rows(self.problem, self.filtered) & ~self.astray
+        steady = np.flatnonzero(located & (self.filtered.mismatch != UNDEFINED))
         wrong = self.filtered.mismatch[steady] == 1
         if wrong.sum() < MIN_OCCURRENCES:
             return None

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from rnnfsm import random_machine, simulate, track
 from rnnfsm.simulation import simulate_fault
 from rnnfsm.trace import Trace
+from rnnfsm.tracking import faults
 from rnnfsm.tracking.filtering import pose, run_filter
 from rnnlab.errors import InputError
 from tests.rnnfsm.machine_makers import counter, from_rows, machines
@@ -127,6 +128,22 @@ def test_a_burst_is_neither_noise_nor_a_faulty_transition(stuck):
     assert 7000 <= found.reason_row < 7010
 
 
+@pytest.mark.parametrize("onset", [2000, 10_000])
+def test_a_line_that_sticks_is_no_noise(onset):
+    machine = random_machine(100, 4, 4)
+    inputs, outputs = codes(simulate(machine, 20_000, flip=0.01))
+    outputs[onset:] |= 1
+    found = track(machine, inputs, outputs)
+    assert found.verdict in ("fault", "unexplained") and found.reason_row >= onset - 10
+
+
+def test_a_long_recording_names_the_same_fault_from_an_excerpt(monkeypatch):
+    run = simulate_fault(MACHINE, 30_000, transition=(5, 2), onset=9000, target=1, flip=0.02)
+    (whole,) = track(MACHINE, *codes(run)).faults
+    monkeypatch.setattr(faults, "TRIAL_WORK", 1)
+    assert track(MACHINE, *codes(run)).faults == (whole,)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_another_machine_is_unexplained(seed):
     other = simulate(random_machine(5, 3, 3, seed=seed), 5000)
@@ -146,6 +163,20 @@ def test_reset_gives_the_state_from_the_first_row_of_each_episode():
     found = track(machine, *codes(run), starts=run.trace.starts, reset=True)
     assert np.array_equal(found.states, run.states) and found.verdict == "conforms"
     assert track(machine, *codes(run), starts=run.trace.starts).verdict == "insufficient"
+
+
+def test_noise_in_short_episodes_from_unknown_states_is_noise():
+    machine = from_rows("p a q x, p b p y, q a p x, q b q z")
+    run = simulate(machine, 30_000, episode_length=6, flip=0.03)
+    found = track(machine, run.trace.inputs, run.trace.outputs, starts=run.trace.starts)
+    assert found.verdict == "noise"
+
+
+def test_columns_in_another_order_than_the_machine_s_are_refused():
+    machine = replace(MACHINE, input_columns=("a", "b"))
+    swapped = simulate(replace(MACHINE, input_columns=("b", "a")), 9).trace
+    with pytest.raises(InputError, match="inputs=a,b"):
+        track(machine, swapped.inputs, swapped.outputs)
 
 
 def test_what_is_unknown_or_unspecified_is_no_departure():
