@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from estimator.fitting.barrier import Barrier, Wall
+from estimator.fitting.barrier import Matrix, Wall
 from estimator.fitting.linearisation import Linearisation, linearise
 from estimator.fitting.quadratic import Quadratic, WalledQuadratic
 from estimator.fitting.weights import Weights
@@ -49,13 +49,9 @@ class Objective:
     """The loss of this module's heading."""
 
     prior: Tensor
-    ridge: float
-    barrier: Barrier | None
-
-    @property
-    def weight(self) -> float:
-        """The barrier's weight, which falls with the ridge."""
-        return WEIGHT * math.sqrt(self.ridge)
+    matrix: Matrix | None  # of the barrier
+    ridge: float = 1.0
+    weight: float = 1.0
 
     @property
     def boldness(self) -> float:
@@ -71,13 +67,14 @@ class Objective:
         ridges[len(point.free) :] *= EVIDENCE_SHARE
         return ridges
 
+    def start_ridge(self, point: Point) -> float:
+        """Firm, so that the zero state, where every user begins, is one that the plant can be in."""
+        return max(self.ridge, START_RIDGE / len(point.starts))
+
     def without_barrier(self, point: Point, residuals: Tensor) -> float:
         size = self.ridges(point) @ (point.vector - self.prior).square()
-        size += self.ridge * point.starts.square().sum()
+        size += self.start_ridge(point) * point.starts.square().sum()
         return math.log(float(residuals.square().mean()) + FLOOR) + float(size)
-
-
-WEIGHT = 0.1
 
 
 def descend(
@@ -119,8 +116,7 @@ class _Step:
         self.residuals = windows.residuals(point.weights, point.starts)
         self.total = float(self.residuals.square().sum()) + FLOOR * len(self.residuals)
         self.loss = objective.without_barrier(point, self.residuals)
-        barrier = objective.barrier
-        self.wall = barrier and Wall.at(barrier, objective.weight, point.vector, len(point.free))
+        self.wall = objective.matrix and Wall(objective.matrix, objective.weight, point.vector)
 
     def trials(self, damping: float) -> Iterator[_Trial]:
         """A Gauss-Newton step, and then corrections for as long as they help.
@@ -133,7 +129,7 @@ class _Step:
         inverse, response, model = self._model(damping)
         for _ in range(CORRECTIONS):
             by_weights, by_start = (part / self.total for part in linear.pull_back(residuals))
-            by_start += objective.ridge * point.starts[linear.recordings]
+            by_start += objective.start_ridge(point) * point.starts[linear.recordings]
             gradient = objective.ridges(point) * (point.vector - objective.prior)
             gradient[:count] += by_weights - by_start.flatten() @ response.flatten(0, 1)
             step, rise = model.solve(gradient)
@@ -158,7 +154,8 @@ class _Step:
         """
         size, extra = self.point.starts.shape[1], len(self.point.evidence)
         own, cross = (self.linear.coupling / self.total).tensor_split([size], dim=-1)
-        inverse = torch.linalg.inv(own + (self.objective.ridge + damping * START) * torch.eye(size))
+        ridge = self.objective.start_ridge(self.point)
+        inverse = torch.linalg.inv(own + (ridge + damping) * torch.eye(size))
         response = inverse @ cross
         curvature = self.linear.gram / self.total - cross.flatten(0, 1).T @ response.flatten(0, 1)
         sizes = self.linear.gram.diagonal()
@@ -166,8 +163,12 @@ class _Step:
         curvature.diagonal().add_(damping * scale)
         curvature = torch.nn.functional.pad(curvature, (0, extra, 0, extra))
         curvature.diagonal().add_(self.objective.ridges(self.point))
-        model = WalledQuadratic(curvature, self.wall) if self.wall else Quadratic(curvature)
-        return inverse, response, model
+        if self.wall is None:
+            return inverse, response, Quadratic(curvature)
+        # The bounds hold |θⱼ|. A parabola above it has curvature 1/|θⱼ|, which the wall lacks.
+        kinks = self.wall.gradient.abs() / (self.point.vector.abs() + 1e-3)
+        curvature.diagonal()[: len(sizes)] += kinks[: len(sizes)] / 2
+        return inverse, response, WalledQuadratic(curvature, self.wall)
 
 
-START = 1.0
+START_RIDGE = 0.3

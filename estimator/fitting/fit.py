@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -16,7 +15,7 @@ from estimator.fitting.descent import Point
 from estimator.fitting.gain import tuned_evidence
 from estimator.fitting.journal import Journal
 from estimator.fitting.plant import Units, memory_of, usual_range, usual_rate
-from estimator.fitting.rows import check_fitting, check_test, hold_out, records_of
+from estimator.fitting.rows import check_fitting, check_test, hold_out
 from estimator.fitting.scores import Scores, score, simulation_rmse
 from estimator.fitting.search import Search
 from estimator.fitting.windows import PLENTY
@@ -24,7 +23,7 @@ from estimator.network import Floats, Network, Record
 from estimator.observer import Observer
 from estimator.proof import Certificate, Obstacle, prove, reach
 from estimator.proving import proof_system
-from estimator.tracking import checked_range
+from estimator.records import as_records, checked_range
 from estimator.trials import Trials, held_out_trials
 from rnnlab.devices import resolve_device, threads
 from rnnlab.errors import InputError
@@ -94,11 +93,7 @@ def fit(
     _check_settings(units, rate, seed)
     scaling, memory = Units.of(records), memory_of(records)
     ends = usual_range(records)
-    ends = (
-        ends
-        if input_range is None
-        else checked_range(SimpleNamespace(inputs=len(ends)), input_range)
-    )
+    ends = ends if input_range is None else checked_range(len(ends), input_range)
     constraint = Contraction(*scaling.inputs.to_network(ends.T), rate or usual_rate(memory))
     journal = journal or Journal()
     journal.open(_digest(records, ends, constraint.rate, units, seed))
@@ -144,13 +139,13 @@ def _rows(
     test_starts: Sequence[int],
 ) -> tuple[list[Record], list[Record]]:
     """The recordings to fit, and those to test on."""
-    records = records_of(inputs, outputs, starts)
+    records = as_records(inputs, outputs, starts)
     if test_inputs is None and test_outputs is None:
         records, test = hold_out(records)
     elif test_inputs is None or test_outputs is None:
         raise InputError("give both test_inputs and test_outputs, or neither")
     else:
-        test = records_of(test_inputs, test_outputs, test_starts)
+        test = as_records(test_inputs, test_outputs, test_starts)
     check_fitting(records)
     check_test(records, test)
     return records, test

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from estimator.fitting.barrier import Barrier, Wall
+from estimator.fitting.barrier import Wall, barrier
 from estimator.fitting.constraint import Contraction, gain_and_scalings
 from estimator.fitting.descent import Point
 from estimator.fitting.quadratic import WalledQuadratic
@@ -34,20 +34,20 @@ def tuned_evidence(constraint: Contraction, point: Point, network: Network, log:
     if len(inputs) < 3 * HORIZON:
         return point.evidence
     misses = partial(_misses, network, inputs, outputs)
-    barrier = Barrier(partial(constraint.matrix, point.weights))
+    matrix = partial(constraint.matrix, point.weights)
     evidence, damping = point.evidence, 0.1
     count = gain_and_scalings(point.weights, evidence)[0].numel()
 
     def loss(trial: Tensor) -> float:
         gain = trial[:count].numpy()
         error = np.log(_sums(misses(gain))).mean() + RIDGE * gain @ gain
-        return float(error + WEIGHT * barrier(trial))
+        return float(error + WEIGHT * barrier(matrix(trial)))
 
     for _ in range(STEPS):
         curvature, gradient = _gauss_newton(misses, evidence[:count].numpy())
         extra = len(evidence) - count
         curvature = np.pad(curvature + damping * np.eye(count), (0, extra))
-        model = WalledQuadratic(torch.tensor(curvature), Wall.at(barrier, WEIGHT, evidence))
+        model = WalledQuadratic(torch.tensor(curvature), Wall(matrix, WEIGHT, evidence))
         trial = evidence + model.solve(torch.tensor(np.pad(gradient, (0, extra))))[0]
         better = loss(trial) < loss(evidence)
         evidence, damping = (trial, damping / 3) if better else (evidence, 10 * damping)

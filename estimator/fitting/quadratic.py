@@ -6,7 +6,8 @@ from torch import Tensor
 from estimator.fitting.barrier import Wall
 
 STEPS = 3  # of BFGS, in one call of `solve`
-LENGTHS = tuple(0.3**k for k in range(10))
+TRIES = 12
+ACCEPT = 0.3  # of the fall that a move promised
 
 
 class Quadratic:
@@ -23,15 +24,17 @@ class Quadratic:
 class WalledQuadratic:
     """Lowers  2 gradient·d + d·curvature·d + weight·b(point + d),  with the exact barrier.
 
-    BFGS starts from the Hessians of both terms, and its line search stays inside the wall.
+    BFGS starts from the Hessians of both terms. A move that fails is damped, not shortened: that
+    cuts its part along the curved wall, and keeps the part that leads away from the wall. A line
+    search cuts both, and so creeps up to the wall and jams there.
     """
 
     def __init__(self, curvature: Tensor, wall: Wall) -> None:
         self._curvature, self._wall = curvature, wall
-        self._root = torch.linalg.cholesky(2 * curvature + wall.hessian)
-        self._pairs: list[tuple[Tensor, Tensor]] = []
+        self._pairs: list[tuple[Tensor, Tensor]] = []  # (move, change of the slope)
         self._step = torch.zeros_like(wall.point)
         self._height, self._push = wall.height, wall.gradient
+        self._damping = wall.weight
 
     def solve(self, gradient: Tensor) -> tuple[Tensor, float]:
         """Go on from the last d. Returns d, and the rise of the barrier's term since d = 0."""
@@ -41,30 +44,30 @@ class WalledQuadratic:
         return self._step, self._height - self._wall.height
 
     def _advance(self, slope: Tensor) -> bool:
-        total = slope + self._push
-        move = -_inverse_times(self._root, self._pairs, total)
-        bend = 2 * self._curvature @ move
-        linear, square, promised = float(slope @ move), float(bend @ move) / 2, float(total @ move)
-        if promised > -1e-7:
-            return False
-        for length in LENGTHS:
-            here = (self._wall.point + self._step + length * move).requires_grad_()
-            value = self._wall.weight * self._wall.barrier(here)
-            change = length * linear + length**2 * square + value.item() - self._height
-            if change < 1e-4 * length * promised:
+        total, wall = slope + self._push, self._wall
+        hessian = 2 * self._curvature + wall.hessian
+        for _ in range(TRIES):
+            root = torch.linalg.cholesky(hessian + self._damping * torch.eye(len(hessian)))
+            move = -_inverse_times(
+                root, [(s, y + self._damping * s) for s, y in self._pairs], total
+            )
+            if (promised := float(total @ move) / 2) > -1e-6:
+                return False
+            here = (wall.point + self._step + move).requires_grad_()
+            height, bend = wall.height_at(here), 2 * self._curvature @ move
+            if float((slope + bend / 2) @ move) + height.item() - self._height < ACCEPT * promised:
                 break
+            self._damping *= 6
         else:
             return False
-        (push,) = torch.autograd.grad(value, here)
-        step = length * move
-        self._pairs.append(
-            (step, _damped(step, length * bend + push - self._push, -length * total))
-        )
-        self._step, self._push, self._height = self._step + step, push, value.item()
+        (push,) = torch.autograd.grad(height, here)
+        self._pairs.append((move, _positive(move, bend + push - self._push, hessian @ move)))
+        self._step, self._push, self._height = self._step + move, push, height.item()
+        self._damping = max(self._damping / 3, wall.weight)
         return True
 
 
-def _damped(step: Tensor, change: Tensor, expected: Tensor) -> Tensor:
+def _positive(step: Tensor, change: Tensor, expected: Tensor) -> Tensor:
     """Powell's mix of the slope's change with the one expected, which keeps BFGS positive."""
     believed, seen = float(step @ expected), float(step @ change)
     share = 1.0 if seen >= 0.2 * believed else 0.8 * believed / (believed - seen)

@@ -3,34 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from estimator.network import Floats, Record
+from estimator.network import Record
 from rnnlab.errors import InputError
 
 MOST_INPUTS, MOST_OUTPUTS, MOST_ROWS = 32, 12, 2_000_000
 FEWEST_MEASURED = 40  # of each output
 TEST_SHARE, FEWEST_TEST_ROWS = 0.2, 75
-
-
-def records_of(inputs: ArrayLike, outputs: ArrayLike, starts: Sequence[int]) -> list[Record]:
-    """Checked (rows, columns) arrays for each recording."""
-    u, y = _table(inputs, "inputs"), _table(outputs, "outputs")
-    if len(u) != len(y):
-        raise InputError(f"there are {len(u)} rows of inputs but {len(y)} of outputs")
-    for name, wrong in (("an input", ~np.isfinite(u)), ("an output", np.isinf(y))):
-        if wrong.any():
-            raise InputError(f"{name} on row {wrong.any(axis=1).argmax()} is not a finite number")
-    if list(starts[:1]) != [0] or (np.diff([*starts, len(u)]) <= 0).any():
-        raise InputError(f"starts must rise from 0 and stay below the {len(u)} rows of the log")
-    return list(zip(np.split(u, starts[1:]), np.split(y, starts[1:]), strict=True))
-
-
-def _table(values: ArrayLike, name: str) -> Floats:
-    array = np.array(values, np.float64, order="C")
-    if array.ndim not in (1, 2) or not array.size:
-        raise InputError(f"{name} must have shape (rows, columns), not {array.shape}")
-    return array.reshape(len(array), -1)
 
 
 def hold_out(records: Sequence[Record]) -> tuple[list[Record], list[Record]]:

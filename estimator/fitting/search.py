@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from estimator.fitting.barrier import Barrier
+from estimator.fitting.barrier import Matrix
 from estimator.fitting.constraint import Constraint
 from estimator.fitting.descent import Objective, Point, descend
 from estimator.fitting.journal import Arrays, Journal
@@ -23,6 +23,7 @@ from rnnlab.monitor import SILENT, Monitor
 SIZES = (4, 8, 12)
 ROUNDS, STEPS = 10, 8
 FIRST_RIDGE, RIDGE_RATIO = 25.0, 2.5  # the first is divided by the number of rows
+FIRST_WEIGHT, WEIGHT_RATIO = 0.02, 1.7  # of the barrier
 PATIENCE = 2  # rounds in a row that may fail to gain
 GAIN = 0.97  # of the RMSE, for a round or a size to count as better
 
@@ -106,7 +107,8 @@ class Search:
         errors = [math.inf] * PATIENCE
         for number in self.monitor.progress(range(ROUNDS), name):
             ridge = FIRST_RIDGE / max(self.recordings.rows, 500) / RIDGE_RATIO**number
-            stage = replace(stage, objective=replace(stage.objective, ridge=ridge))
+            weight = FIRST_WEIGHT / WEIGHT_RATIO**number
+            stage = replace(stage, objective=replace(stage.objective, ridge=ridge, weight=weight))
             if stored := self.journal.read(f"{name}/{number}"):
                 stage = stage.restored(stored)
             else:
@@ -132,9 +134,9 @@ class Search:
         starts = neutral.vector.new_zeros(len(self.recordings.inputs), 2 * units)
         point = Point(weights, movable.vector.nonzero()[:, 0], evidence, starts)
         prior = replace(point, weights=neutral).vector
-        barrier = self.constraint and barrier_of(self.constraint, point)
+        matrix = self.constraint and _matrix_of(self.constraint, point)
         unknown = torch.full((outputs,), math.inf)
-        return Stage(point, Objective(prior, 1.0, barrier), 1.0, LEADS[0], unknown, unknown)
+        return Stage(point, Objective(prior, matrix), 1.0, LEADS[0], unknown, unknown)
 
     def _round(
         self, stage: Stage, recordings: Recordings, rows: int, random: np.random.Generator
@@ -153,17 +155,18 @@ class Search:
         step = (number + 1) * STEPS
         self.monitor.scalar(f"{name}/training_rmse", math.sqrt(stage.training.nanmean()), step)
         self.monitor.scalar(f"{name}/validation_rmse", stage.error, step)
-        if barrier := stage.objective.barrier:
-            self.monitor.scalar(f"{name}/lmi_margin", barrier.margin(stage.point.vector), step)
+        if matrix := stage.objective.matrix:
+            margin = 1 - float(torch.linalg.matrix_norm(matrix(stage.point.vector), 2))
+            self.monitor.scalar(f"{name}/lmi_margin", margin, step)
         self.best = min(self.best or stage, stage, key=lambda stage: stage.error)
         self.on_round()
 
 
-def barrier_of(constraint: Constraint, point: Point) -> Barrier:
-    """The constraint's barrier, as a function of the vector of points like this one."""
+def _matrix_of(constraint: Constraint, point: Point) -> Matrix:
+    """The constraint's matrix, as a function of the vector of points like this one."""
 
     def matrix(vector: Tensor) -> Tensor:
         moved = point.at(vector)
         return constraint.matrix(moved.weights, moved.evidence)
 
-    return Barrier(matrix)
+    return matrix
