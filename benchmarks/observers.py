@@ -186,7 +186,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="public data, holding networks/*.npz")
     parser.add_argument("--part", choices=["states", "forecasts", "loop", "proofs"])
-    parser.add_argument("--seed", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=7)
     arguments = parser.parse_args()
     given = arguments.data, arguments.seed
     Observer(read_network(torch.nn.LSTM(1, 1))).step(0.0)  # compile before anything is timed

@@ -16,6 +16,7 @@ HELD_OUT = 0.25  # the last share of each log, which no design sees
 SHORTEST_SPLIT = 200  # rows; a shorter log is not split
 MISFIT = 0.8  # a network whose error is this share of the output's spread explains next to nothing
 VETO = 1.02  # held-out forecasts this much worse than the open loop's weaken a gain
+FORESEEN = 0.15  # and one whose forecasts miss by this share explains nearly all
 RUN_IN = 20_000  # rows that an observer runs before, and then over, the held-out part
 
 
@@ -44,7 +45,7 @@ class Comparison:
 class Fit:
     """How well the network alone, with no correction, follows the logs."""
 
-    error: Floats  # (outputs,): the RMSE over the output's own deviation; NaN if hardly measured
+    error: Floats  # (outputs,): RMSE less noise, over the output's deviation; NaN if unmeasured
     problem: str | None  # set if the network plainly did not make these logs
 
 
@@ -88,22 +89,27 @@ def vetted(gain: Schedule, records: Sequence[Record], designer: Designer) -> tup
     return observer, share < 1 and bool(gain.stages[-1].any())
 
 
-def judge_fit(records: Sequence[Record], designer: Designer) -> Fit:
+def judge_fit(records: Sequence[Record], designer: Designer, noise_bound: Floats | None) -> Fit:
     """A log does not fit if one of its outputs is predicted hardly better than by its mean.
 
-    That must hold both in free simulation, which may merely be in the wrong basin, and for a
-    Kalman filter that looks for the state but allows no disturbance.
+    Free simulation alone may merely be in the wrong basin, or have lost a chaotic orbit. So the log
+    is cleared if a filter that allows no disturbance follows it, or if one that does forecasts it
+    very well at the full horizon.
     """
     network, worst = designer.network, np.full(designer.network.outputs, np.nan)
     least = 0.02 * np.linalg.norm(network.head, axis=1) * np.asarray(network.output_scaling.scale)
+    least = least if noise_bound is None else np.maximum(least, noise_bound / MISFIT)
     for number, (inputs, outputs) in enumerate(records):
         error, spread = _error_and_spread(Observer(network), inputs[:RUN_IN], outputs[:RUN_IN])
         share = error / np.maximum(spread, least + 1e-300)
         worst, wrong = np.fmax(worst, share), share > MISFIT
         if wrong.any():
-            rows, stiff = kalman_rows(network), Observer(network, designer.stiff_kalman())
-            second, varies = _error_and_spread(stiff, inputs[:rows], outputs[:rows])
-            wrong &= ~(second <= MISFIT * np.maximum(varies, least))
+            part = inputs[: kalman_rows(network)], outputs[: kalman_rows(network)]
+            stiff, varies = _error_and_spread(Observer(network, designer.stiff_kalman()), *part)
+            ahead = forecast_errors(
+                Observer(network, designer.kalman()), *part, first=len(part[0]) // 3
+            )[-1]
+            wrong &= ~(np.fmin(stiff / MISFIT, ahead / FORESEEN) <= np.maximum(varies, least))
         if wrong.any():
             k, log = int(wrong.argmax()), f"recording {number}" if len(records) > 1 else "this log"
             return Fit(
@@ -123,7 +129,7 @@ def _held_out_errors(observer: Observer, records: Sequence[Record]) -> Floats | 
     stop = min(cut + budget, len(inputs))
     if not np.isfinite(outputs[cut + HORIZON : stop - HORIZON]).any():
         return None
-    begin = max(0, cut - (budget // 3 if isinstance(observer.gain, Kalman) else RUN_IN))
+    begin = max(0, cut - (budget if isinstance(observer.gain, Kalman) else RUN_IN))
     return forecast_errors(observer, inputs[begin:stop], outputs[begin:stop], first=cut - begin)
 
 
@@ -137,9 +143,28 @@ def _plant_noise(designer: Designer) -> Floats:
 
 
 def _error_and_spread(observer: Observer, inputs: Floats, outputs: Floats) -> tuple[Floats, Floats]:
-    """Each output's RMS residual and deviation, once settled; NaN if it is hardly measured."""
+    """Each output's error and deviation, once settled; NaN if it is hardly measured."""
     settled = slice(min(len(inputs) // 3, 500), None)
-    residuals = (outputs - observer.run(inputs, outputs).predictions)[settled]
-    columns = [column[~np.isnan(column)] for column in outputs[settled].T]
-    spread = np.array([column.std() if len(column) >= 20 else np.nan for column in columns])
-    return root_mean_square(residuals), spread
+    predictions = observer.run(inputs, outputs).predictions
+    errors, spreads = np.full((2, outputs.shape[1]), np.nan)
+    for k, (measured, predicted) in enumerate(
+        zip(outputs[settled].T, predictions[settled].T, strict=True)
+    ):
+        seen = ~np.isnan(measured)
+        if seen.sum() >= 20:
+            errors[k], spreads[k] = (
+                _model_error(measured[seen], predicted[seen]),
+                measured[seen].std(),
+            )
+    return errors, spreads
+
+
+def _model_error(measured: Floats, predicted: Floats) -> float:
+    """The RMS residual, less what can be put down to noise.
+
+    Noise is unrelated both to its own last value and to the prediction.
+    """
+    residual, swing = measured - predicted, predicted - predicted.mean()
+    lasting = abs(np.mean(residual[1:] * residual[:-1]))
+    aligned = (residual @ swing) ** 2 / (len(swing) * (swing @ swing) + 1e-300)
+    return float(np.sqrt(min(lasting + aligned, np.mean(residual**2))))

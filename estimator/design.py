@@ -47,6 +47,21 @@ def kalman_rows(network: Network) -> int:
     return int(np.clip(6e8 / network.size**3, 120, 3000))
 
 
+def _safest(errors: Floats) -> int:
+    """The best of the candidates' forecast errors (candidates, parts, horizon, outputs).
+
+    The first has no steady gain, and none may be worse than it over the whole log. The second,
+    which goes on correcting gently, wins a tie.
+    """
+    ratios = errors / errors[0]
+    worst = np.log(ratios.max(axis=(1, 2, 3))).clip(0)
+    scores = np.log(ratios).mean(axis=(1, 2, 3)) + CAUTION * worst
+    scores[1] -= np.log(TIE)
+    overall = np.linalg.norm(errors, axis=1) / np.linalg.norm(errors[0], axis=0)
+    scores[overall.max(axis=(1, 2)) > TIE] = np.inf
+    return int(scores.argmin())
+
+
 @dataclass(frozen=True)
 class Designer:
     """Holds the work that the gain and the Kalman filter share."""
@@ -70,15 +85,7 @@ class Designer:
         measured = np.flatnonzero(~np.isnan(self._log[1]).all(axis=1))
         first = measured[STAGES] if len(measured) > STAGES else len(self._log[0])
         errors = [self._errors(Observer(self.network, g), self._log, first) for g in candidates]
-        if errors[0] is None:
-            return candidates[1]
-        ratios = np.array(errors) / errors[0]
-        harm = np.log(ratios.max(axis=(1, 2, 3))).clip(0)
-        scores = np.log(ratios).mean(axis=(1, 2, 3)) + CAUTION * harm
-        scores[1] -= np.log(TIE)  # where nothing is lost, keep correcting
-        overall = np.linalg.norm(np.array(errors), axis=1) / np.linalg.norm(errors[0], axis=0)
-        scores[overall.max(axis=(1, 2)) > TIE] = np.inf
-        return candidates[int(scores.argmin())]
+        return candidates[1 if errors[0] is None else _safest(np.array(errors))]
 
     def kalman(self) -> Kalman:
         """The extended Kalman filter with the disturbance that forecasts best."""
@@ -110,8 +117,9 @@ class Designer:
         It is read from the row-to-row changes of the residual, which a slow error leaves alone:
         first the open loop's residual, then that of a filter tuned to the first reading.
         """
-        outputs = self.network.output_scaling.to_network(self._copies.outputs)
-        least = np.maximum(LEAST_NOISE * outputs.std(axis=(0, 1)), 1e-6)
+        own = Observer(self.network).run(self._log[0]).predictions[len(self._log[0]) // 10 :]
+        size = np.maximum(own.std(axis=0), 0.3 * self._copies.outputs.std(axis=(0, 1)))
+        least = np.maximum(LEAST_NOISE * size / np.asarray(self.network.output_scaling.scale), 1e-6)
         rough = np.fmax(self._jitter(Observer(self.network)), least)
         finer = self._jitter(Observer(self.network, self._tuning(DISTURBANCES[1], rough)))
         return np.fmax(np.minimum(finer, rough), least)

@@ -30,7 +30,7 @@ class Schedule:
     opening: Floats  # (basis, state)
     stages: Floats  # (stages, outputs · basis, state)
     limits: Floats  # (2, state): no correction moves x farther outside these
-    input_low: Floats  # (features,): the range of the inputs that the gain was designed on
+    input_low: Floats  # (features,): the range of the inputs that the gain is meant for
     input_high: Floats
 
 

@@ -2,6 +2,8 @@
 
 The neurons' equations come from `equations`; here they are looped over in place. The working
 vector is z = (x, features, 1). `runtime` lays out the tuples of arrays that `track` takes.
+
+numba's cache watches this file alone: after a change to `equations` or `scalar`, touch it.
 """
 
 from typing import Any

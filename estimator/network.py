@@ -94,6 +94,8 @@ class Network:
                 f"lags={self.lags} does not fit: the network's {features} input(s) must be "
                 "lags + 1 values of each input column"
             )
+        if self.measures_cells and self.head_bias is not None:
+            raise InputError("y = D c has no bias; put it in the output scaling's mean")
         width = self.cells if self.measures_cells else self.layers[-1].hidden
         _check_shape("D" if self.measures_cells else "the head", self.head, (self.outputs, width))
         _check_shape("the head's bias", self.head_bias, (self.outputs,))

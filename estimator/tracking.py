@@ -1,7 +1,7 @@
 """Design an observer for a given network, run it over a log, and say how far to trust it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -84,11 +84,12 @@ def track(
         kept["gain"], reason = Observer(network, proof), ""
     weakened = False
     if "gain" not in kept:
-        kept["gain"], weakened = vetted(designer.gain(), records, designer)
+        schedule = replace(designer.gain(), input_low=reach[0], input_high=reach[1])
+        kept["gain"], weakened = vetted(schedule, records, designer)
     ekf = kept.get("ekf") or Observer(network, designer.kalman())
     observers = {"gain": kept["gain"], "ekf": ekf, "open_loop": Observer(network)}
 
-    chosen, fit = observers[kind], judge_fit(records, designer)
+    chosen, fit = observers[kind], judge_fit(records, designer, noise)
     runs = [chosen.run(*log) for log in records]
     bound, stopped, trials, guarantee = None, None, None, "proved"
     if chosen.certificate is None:

@@ -67,7 +67,7 @@ def startup_errors(
     """
     network, rng = next(iter(observers.values())).network, np.random.default_rng([seed, 3])
     count = int(np.clip(kalman_rows(network) // STARTUP, 3, 40))
-    copies = run_copies(network, records, rng, count=count, rows=STARTUP, wild=0.25)
+    copies = run_copies(network, records, rng, count=count, rows=STARTUP, wild=1.0)
     deviation = noise * np.asarray(network.output_scaling.scale)
     noisy = copies.outputs + deviation * rng.normal(size=copies.outputs.shape)
     logs = list(zip(copies.inputs, np.where(copies.measured, noisy, np.nan), strict=True))

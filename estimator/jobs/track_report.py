@@ -69,7 +69,7 @@ def _guarantee(tracking: Tracking) -> Iterator[str]:
     proof, trials = tracking.observer.certificate, tracking.trials
     if proof is not None:
         opened = proof.open_loop_rate
-        without = "nothing is provable" if opened is None else f"{opened:.4g}"
+        without = "no proof was found" if opened is None else f"{opened:.4g}"
         yield f"guarantee: proved; the error falls at rate {proof.rate:.4g} (with K = 0: {without})"
     elif trials is not None:
         counted = f"the error fell in {trials.passed} of {trials.count} held-out trials"

@@ -148,6 +148,10 @@ def test_raw_units_into_a_scaled_network_are_named_and_its_scaling_mends_it(slow
     assert right.states[-1] == pytest.approx(states[-1], abs=0.02)
 
 
+def test_heavy_noise_is_not_called_a_misfit(slow):
+    assert track(slow, *mid_run(slow, noise=2.0)[:2], prove=False).fit.problem is None
+
+
 @pytest.mark.parametrize("lags", [0, 2])
 def test_the_bound_holds_in_plant_units_and_stops_outside_the_range(lags):
     weights = random_weights(3, recurrence=0.2, memory=0.0)
