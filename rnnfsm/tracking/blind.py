@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike, NDArray
 from rnnfsm.algebra import recurrent_classes, restrict
 from rnnfsm.autocorrelation import exact_autocorrelation, input_distribution
 from rnnfsm.machine import UNDEFINED, Machine, positions
-from rnnfsm.simulation import simulate
+from rnnfsm.simulation import record_outputs, simulate
 from rnnfsm.trace import as_starts, as_symbols
 from rnnfsm.tracking.spelling import check_spelling
 from rnnlab.errors import InputError
@@ -71,39 +71,40 @@ def check_outputs(
     if input_prob is None:
         input_prob = np.full(len(machine.inputs), 1 / len(machine.inputs))
     weights = input_distribution(machine, input_prob)
-    machine = _settled(machine, weights)
-    group = np.arange(len(machine.outputs)) % GROUPS
+    machine = _settled(machine)
+    group = (np.arange(len(machine.outputs)) % GROUPS).astype(np.int8)
     theory = _noisy_autocorrelations(machine, weights, group)
-    observed, pairs = _observe(recorded, machine, group, starts)
-    known = int(pairs[0])
+    # A symbol that the machine never gives falls into a group that nothing counts.
+    shown = np.append(group, np.int8(GROUPS))[positions(recorded.alphabet, machine.outputs)]
+    rows, clock, episode = _layout(recorded, starts)
+    observed, pairs = _autocorrelations(shown[recorded.codes[rows]][None], clock, group)
 
-    random, length = np.random.default_rng(seed), min(known, MAX_COPY_ROWS)
-    clean = simulate(machine, 2 * COPIES * length, weights=weights, seed=random).trace.outputs.codes
-    calibration, test = clean.astype(np.int16).reshape(2, COPIES, length)
+    random, head = np.random.default_rng(seed), clock < MAX_COPY_ROWS
+    runs, (calibration, test) = _copies(machine, weights, clock[head], episode[head], random)
 
-    def deviations(copies: NDArray[np.int16], fit: int) -> NDArray[np.float64]:
+    def deviations(copies: NDArray[np.int32], fit: int) -> NDArray[np.float64]:
         """How far noisy copies fall from the theory, scaled to the length of the recording."""
-        noisy = group.astype(np.int8)[_flip(copies, FLIPS[fit], len(group), random)]
-        values, counts = _autocorrelations(noisy, np.arange(length), group.max() + 1)
-        return (values - theory[fit]) * np.sqrt(counts / np.maximum(pairs, 1)) * (pairs > 0)
+        noisy = record_outputs(machine, copies.ravel(), FLIPS[fit], random)[0].codes
+        values, counts = _autocorrelations(group[noisy].reshape(copies.shape), clock[head], group)
+        return (values - theory[fit]) * np.sqrt(counts / np.maximum(pairs, 1))
 
     theory, fit = theory * (pairs > 0), len(FLIPS) // 2
     for _ in range(2):  # the weights depend on the noise rate, and its estimate on the weights
         scatter = deviations(calibration, fit)
-        whiten = _whitening(scatter, floor=2 / known)
+        whiten = _whitening(scatter, floor=2 / len(rows))
         fit = int(_distances(observed, theory, whiten).argmin())
     copies = theory[fit] + deviations(test, fit)
     distance = _distances(np.concatenate([observed, copies]), theory, whiten).min(axis=1)
     p_value = float(np.mean(distance >= distance[0]))
 
-    verdict, reason = _judge(p_value, known, calibration)
+    verdict, reason = _judge(p_value, len(rows), runs)
     groups = tuple(machine.outputs[first::GROUPS] for first in range(group.max() + 1))
     spread = np.sqrt(np.mean(scatter**2, axis=0))
     figures = float(FLIPS[fit]), groups, LAGS, observed[0], theory[fit], spread
     return OutputCheck(verdict, reason, p_value, FALSE_ALARM, *figures)
 
 
-def _settled(machine: Machine, weights: NDArray[np.float64]) -> Machine:
+def _settled(machine: Machine) -> Machine:
     """The part of the machine in which it runs for good, if its outputs there are predictable."""
     classes = recurrent_classes(machine)
     problems = {
@@ -118,22 +119,41 @@ def _settled(machine: Machine, weights: NDArray[np.float64]) -> Machine:
     return restrict(machine, classes[0])
 
 
-def _observe(
-    recorded: Symbols, machine: Machine, group: NDArray[np.int64], starts: ArrayLike | None
-) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-    """The recording's autocorrelations, over the pairs of known outputs within an episode."""
+def _layout(recorded: Symbols, starts: ArrayLike | None) -> tuple[NDArray[np.int64], ...]:
+    """The rows with a known output, their times, and their episodes.
+
+    On this clock, a new episode or a long gap takes just too long for any pair to span it.
+    """
     rows = np.flatnonzero(recorded.codes != UNDEFINED)
     if not len(rows):
         raise InputError("every output is empty or unknown; check outputs=")
-    # A symbol that the machine never gives falls into a group that nothing counts.
-    shown = np.append(group, GROUPS)[positions(recorded.alphabet, machine.outputs)]
-    series = shown.astype(np.int8)[recorded.codes[rows]]
     episode = np.searchsorted(as_starts(starts, len(recorded.codes)), rows, side="right")
-    return _autocorrelations(series[None], rows + episode * LAGS[-1], group.max() + 1)
+    apart = (np.diff(episode) > 0) | (np.diff(rows) > LAGS[-1])
+    clock = np.cumsum(np.where(apart, LAGS[-1] + 1, np.diff(rows)))
+    return rows, np.append(0, clock), np.append(0, np.cumsum(apart))
+
+
+def _copies(
+    machine: Machine,
+    weights: NDArray[np.float64],
+    clock: NDArray[np.int64],
+    episode: NDArray[np.int64],
+    random: np.random.Generator,
+) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """One run in consecutive pieces; and from it (2, copies, rows) with the recording's gaps.
+
+    A copy's first episode lies in a piece of its own, and each later one anywhere in the run.
+    """
+    count, length = 2 * COPIES, int(clock[-1]) + 1
+    run = simulate(machine, count * length, weights=weights, seed=random).trace.outputs.codes
+    offsets = random.integers(len(run), size=(count, episode[-1] + 1))
+    offsets[:, 0] = np.arange(count) * length
+    copies = run.take(offsets[:, episode] + clock, mode="wrap")
+    return run.reshape(count, length), copies.reshape(2, COPIES, -1)
 
 
 def _noisy_autocorrelations(
-    machine: Machine, weights: NDArray[np.float64], group: NDArray[np.int64]
+    machine: Machine, weights: NDArray[np.float64], group: NDArray[np.int8]
 ) -> NDArray[np.float64]:
     """(flips, groups, lags): R' for each noise rate."""
     members = np.unique(group)[:, None] == group
@@ -146,7 +166,7 @@ def _noisy_autocorrelations(
 
 
 def _autocorrelations(
-    series: NDArray[np.int8], clock: NDArray[np.int64], groups: int
+    series: NDArray[np.int8], clock: NDArray[np.int64], group: NDArray[np.int8]
 ) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
     """(copies, groups, lags) means over the pairs of rows τ apart on `clock`, and their number."""
     spaced = np.full((len(series), clock[-1] + 1 + LAGS[-1]), UNDEFINED, np.int8)
@@ -157,16 +177,8 @@ def _autocorrelations(
         return np.stack([np.bitwise_count(np.packbits(p, axis=1)).sum(axis=1) for p in pairs], 1)
 
     pairs = count(spaced[:1] != UNDEFINED)[0]
-    hits = np.stack([count(spaced == group) for group in range(groups)], axis=1)
+    hits = np.stack([count(spaced == label) for label in np.unique(group)], axis=1)
     return hits / np.maximum(pairs, 1), pairs
-
-
-def _flip(
-    codes: NDArray[np.int16], share: float, symbols: int, random: np.random.Generator
-) -> NDArray[np.int16]:
-    noisy, wrong = codes.copy(), random.random(codes.shape, np.float32) < share
-    noisy[wrong] = (noisy[wrong] + random.integers(1, symbols, wrong.sum())) % symbols
-    return noisy
 
 
 def _whitening(scatter: NDArray[np.float64], floor: float) -> NDArray[np.float64]:
@@ -184,11 +196,11 @@ def _distances(
     return np.array([np.sum((theirs - copy) ** 2, axis=1) for copy in ours])
 
 
-def _judge(p_value: float, rows: int, copies: NDArray[np.int16]) -> tuple[Verdict, str]:
-    """The copies are cut from one run; if neighbours are alike, the machine has not mixed."""
+def _judge(p_value: float, rows: int, pieces: NDArray[np.int32]) -> tuple[Verdict, str]:
+    """If neighbouring `pieces` of a run are alike, the machine has not mixed within one."""
     if rows < MIN_ROWS:
         return "insufficient", f"a test without inputs needs {MIN_ROWS} outputs; there are {rows}"
-    shares = np.mean(copies == np.bincount(copies.ravel()).argmax(), axis=1)
+    shares = np.mean(pieces == np.bincount(pieces.ravel()).argmax(), axis=1)
     shares -= shares.mean()
     if shares[1:] @ shares[:-1] > 0.3 * (shares @ shares) + 1e-4:
         return "insufficient", "the machine changes too slowly for a test of this length"

@@ -10,7 +10,6 @@ A state at the floor δ/n cannot gain on the best while the best fits, so such s
 only on the rows where it does not. That is exact, and makes most rows cost O(1).
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -61,8 +60,7 @@ def pose(machine: Machine, trace: Trace, initial: int = UNDEFINED) -> Problem:
     )
 
 
-@dataclass(frozen=True, eq=False)
-class Filtered:
+class Filtered(NamedTuple):
     """What the filter held on each row; every array is (rows,)."""
 
     state: NDArray[np.int32]  # before the input, given this row too; UNDEFINED while in doubt
@@ -75,9 +73,9 @@ class Filtered:
 def run_filter(problem: Problem, *, miss: float = 0.0, slip: float = 0.0) -> Filtered:
     """Filter with the weights ε' = `miss` and δ = `slip`, or by default with running estimates."""
     rows = len(problem.inputs)
-    arrays = [np.zeros(rows, kind) for kind in ("i4", "i1", "i4", "i4", "f4")]
-    _filter(*problem, float(miss), float(slip), *arrays)
-    return Filtered(*arrays)
+    filtered = Filtered(*(np.zeros(rows, kind) for kind in ("i4", "i1", "i4", "i4", "f4")))
+    _filter(problem, float(miss), float(slip), filtered)
+    return filtered
 
 
 def missed_rows(problem: Problem, filtered: Filtered) -> NDArray[np.bool_]:
@@ -96,10 +94,9 @@ def located_rows(problem: Problem, filtered: Filtered) -> NDArray[np.bool_]:
 
 
 @njit(cache=True)
-def _filter(  # type: ignore[no-untyped-def]
-    next_state, output, allows, inputs, outputs, begins, initial, miss, slip,
-    state_at, mismatch_at, guess_at, origin_at, gain_at,
-):  # fmt: skip
+def _filter(problem: Problem, miss: float, slip: float, filtered: Filtered) -> None:
+    next_state, output, allows, inputs, outputs, begins, initial = problem
+    state_at, mismatch_at, guess_at, origin_at, gain_at = filtered
     size = next_state.shape[1]
     adaptive, others = miss == 0, max(allows.shape[1] - 2, 1)
     # The first `count` entries list the states above the floor; `slot` finds a state among them.

@@ -33,10 +33,13 @@ def find_suspects(
     often &= problem.output.ravel() != UNDEFINED
     letters, states = np.divmod(np.flatnonzero(often), size)
     slots = np.where(often, np.cumsum(often) - 1, UNDEFINED)[taken]
-    peaks, targets = np.zeros((2, len(states))), np.zeros(len(states), np.int64)
-    onsets = np.zeros(peaks.shape, np.int64)
-    costs = np.float32(-np.log(miss)), np.float32(np.ceil(np.log(slip / size) / np.log(miss)))
-    _screen(*problem[:-1], guess, slots, *costs, peaks, targets, onsets)
+    # Unsigned indices spare the loops a test for −1, and let them run on vectors.
+    unsigned = problem._replace(
+        next_state=(problem.next_state % (size + 1)).astype(np.uint32),
+        output=(problem.output % problem.allows.shape[1]).astype(np.uint32),
+    )
+    slip_cost = int(np.ceil(np.log(slip / size) / np.log(miss)))
+    peaks, targets, onsets = _screen(unsigned, guess, slots, len(states), -np.log(miss), slip_cost)
 
     strength = peaks.max(axis=0)
     if strength.max(initial=0) <= least:
@@ -53,25 +56,32 @@ def find_suspects(
 
 
 @njit(cache=True)
-def _screen(  # type: ignore[no-untyped-def]
-    next_state, output, allows, inputs, outputs, begins, guess, slots, miss_cost, slip_cost,
-    peaks, targets, onsets,
-):  # fmt: skip
-    """For each transition, the CUSUM peak of its best other target, and of a wrong output.
+def _screen(
+    problem: Problem,
+    guess: NDArray[np.int32],
+    slots: NDArray[np.int64],
+    count: int,
+    nats: float,
+    slip_cost: int,
+) -> tuple[NDArray[np.float64], NDArray[np.int64], NDArray[np.int64]]:
+    """Each transition's CUSUM peaks (other target, wrong output), that target, and their rows.
 
     `ahead[q]` is the number of misses that later rows force on a run from state `q`, above the
-    least. A visit credits each target with the misses that it would save.
+    least. A visit credits each target with the misses that it would save, at `nats` each.
     """
+    next_state, output, allows, inputs, outputs, begins, _ = problem
+    peaks, onsets = np.zeros((2, count)), np.zeros((2, count), np.int64)
+    targets, miss_cost = np.zeros(count, np.int64), np.float32(nats)
     size, zero, half = next_state.shape[1], np.float32(0), np.float32(np.log(2))
-    turns, answers = np.zeros((len(targets), size), np.float32), np.zeros(len(targets))
-    ahead, behind = np.zeros(size + 1, np.float32), np.zeros(size + 1, np.float32)
+    turns, answers = np.zeros((count, size), np.float32), np.zeros(count)
+    ahead, behind = np.zeros(size + 1, np.int32), np.zeros(size + 1, np.int32)
     for row in range(len(inputs) - 1, -1, -1):
         leads, gives, fits = next_state[inputs[row]], output[inputs[row]], allows[outputs[row]]
         slot = slots[row]
         if slot != UNDEFINED:
             nominal, sums = ahead[leads[guess[row]]], turns[slot]
             for q in range(size):
-                saved = nominal - ahead[q]
+                saved = np.float32(np.int32(nominal - ahead[q]))
                 credit = max(saved, zero) * miss_cost - (half if saved != 0 else zero)
                 sums[q] = max(sums[q] + credit, zero)
             for q in range(size if nominal > 0 else 0):
@@ -81,10 +91,11 @@ def _screen(  # type: ignore[no-untyped-def]
             answers[slot] = max(answers[slot] + credit, 0.0)
             if answers[slot] > peaks[1, slot]:
                 peaks[1, slot], onsets[1, slot] = answers[slot], row
-        least = np.float32(np.inf)
         for q in range(size):
-            behind[q] = ahead[leads[q]] + np.float32(not fits[gives[q]])
+            behind[q] = ahead[leads[q]] + (not fits[gives[q]])
+        least, cap = behind[0], np.int32(0 if begins[row] else slip_cost)
+        for q in range(size):
             least = min(least, behind[q])
-        cap = zero if begins[row] else slip_cost
         for q in range(size):
-            ahead[q] = min(behind[q] - least, cap)
+            ahead[q] = min(np.int32(behind[q] - least), cap)
+    return peaks, targets, onsets

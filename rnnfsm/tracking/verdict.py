@@ -38,8 +38,9 @@ class Remainder:
         """
         shift = self._shift()
         if reason := self._misfit():
-            advice = "; check the machine, the columns and the clock"
-            return "unexplained", *(shift or (reason + advice, None))
+            if shift:
+                return "unexplained", *shift
+            return "unexplained", f"{reason}; check the machine, the columns and the clock", None
         uneven = shift or self._burst() or self._crowding(machine, letters)
         if spans:
             reason = f"{len(spans)} faulty transition{'s' * (len(spans) > 1)}"

@@ -55,6 +55,20 @@ def test_no_pair_spans_a_gap_or_an_episode():
     assert check_outputs(NAND, recorded, starts=range(0, 6000, 3)).verdict == "consistent"
 
 
+def test_gaps_and_episodes_raise_no_false_alarms():
+    """This machine is periodic, so episodes in independent phases vary more than one run does."""
+    machine = from_rows("p 0 q 0, p 1 q 0, q 0 r 0, q 1 r 1, r 0 p 1, r 1 p 1")
+    run, p_values = outputs(machine, 50_000).codes, []
+    for seed in range(12):
+        random = np.random.default_rng(seed)
+        recorded = run[(random.integers(49_000, size=(60, 1)) + np.arange(5)).ravel()].astype(float)
+        recorded[random.random(300) < 0.1] = np.nan
+        p_values.append(
+            check_outputs(machine, recorded, starts=range(0, 300, 5), seed=seed).p_value
+        )
+    assert np.median(p_values) > 0.2 and np.sort(p_values)[1] > 0.01
+
+
 def test_too_few_rows_or_too_slow_a_machine_are_insufficient():
     assert check_outputs(NAND, [0, 1, 0]).verdict == "insufficient"
     latch = from_rows("p 0 p 0, p 1 q 0, q 0 q 1, q 1 p 1")
