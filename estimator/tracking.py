@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 from estimator.assessment import Comparison, Fit, compare, judge_fit, split, vetted
 from estimator.design import Designer
 from estimator.gains import Kalman, Schedule
+from estimator.log_bounds import error_bounds
 from estimator.network import Floats, Network, Record
 from estimator.observer import Estimates, Observer
 from estimator.proof import Certificate, Obstacle
-from estimator.proved_gain import error_bounds, proved_gain
+from estimator.proved_gain import proved_gain
 from estimator.records import as_records, checked_noise_bound, checked_range
 from estimator.trials import Trials, held_out_trials
 from estimator.weights import read_network
@@ -37,6 +38,7 @@ class Tracking:
     trials: Trials | None  # run only without a proof
     bound: Floats | None  # (rows,) on ‖c − ĉ‖₂, NaN once stopped; needs a proof and a noise bound
     bound_stopped: str | None  # where and why
+    run_in: int  # first rows whose bound is loose, as it allows for any inputs before the log
     fit: Fit
     comparison: Comparison
     weakened: bool  # the held-out rows made the steady gain weaker, so they no longer test it
@@ -91,12 +93,16 @@ def track(
 
     chosen, fit = observers[kind], judge_fit(records, designer, noise)
     runs = [chosen.run(*log) for log in records]
-    bound, stopped, trials, guarantee = None, None, None, "proved"
+    bounds, trials, guarantee = None, None, "proved"
     if chosen.certificate is None:
         trials = held_out_trials(chosen, late, seed=seed)
         guarantee = "none" if fit.problem else trials.guarantee
     elif noise is not None:
-        bound, stopped = error_bounds(chosen, records, runs, noise)
+        # A range that was read off this log says nothing about the inputs before it.
+        stated = input_range is not None or chosen is given
+        bounds = error_bounds(
+            network, chosen.certificate, records, runs, noise, in_range_before=stated
+        )
     return Tracking(
         chosen,
         *_joined(runs),
@@ -105,8 +111,9 @@ def track(
         guarantee=guarantee,
         reason=None if chosen.certificate else reason,
         trials=trials,
-        bound=bound,
-        bound_stopped=stopped,
+        bound=bounds.values if bounds else None,
+        bound_stopped=bounds.stopped if bounds else None,
+        run_in=bounds.run_in if bounds else 0,
         fit=fit,
         weakened=weakened,
         comparison=compare(observers, records, designer),

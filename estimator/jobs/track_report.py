@@ -84,7 +84,12 @@ def _guarantee(tracking: Tracking) -> Iterator[str]:
         end = f"; it stopped at {tracking.bound_stopped}" if tracking.bound_stopped else ""
         yield f"bound: {f'{known[-1]:.3g} on its last row' if len(known) else 'none'}{end}"
         ranges = ", ".join(f"{low:.4g} to {high:.4g}" for low, high in tracking.input_range[:4])
-        yield f"it assumes inputs in {ranges} before the log too; if not, give a wider input_range="
+        yield (
+            f"it is loose on {tracking.run_in:,} rows, as the inputs before the log are unknown; "
+            "input_range= would limit them"
+            if tracking.run_in
+            else f"it assumes inputs in {ranges} before the log too; if not, widen input_range="
+        )
 
 
 def _cautions(tracking: Tracking, logs: Sequence[Log]) -> Iterator[str]:

@@ -71,6 +71,24 @@ def test_the_bound_covers_the_error_of_a_simulated_copy(proved):
     assert states["bound"][-1] < 0.05 * states["bound"][0]
 
 
+def test_the_bound_holds_when_inputs_before_the_log_were_outside_its_range():
+    torch.manual_seed(1)
+    lstm = torch.nn.LSTM(1, 3).double()
+    inputs = np.r_[np.full(40, 8.0), np.random.default_rng(0).uniform(-0.1, 0.1, 150)][:, None]
+    state, cells = None, []
+    with torch.no_grad():
+        for row in torch.tensor(inputs):
+            _, state = lstm(row[None], state)
+            cells.append(state[1][0].numpy())
+    inputs, cells = inputs[40:], np.array(cells[40:])
+    network = estimator.read_network(lstm, cells=[0])
+    found = estimator.track(network, inputs, cells[:, :1], noise_bound=0.0)
+    box, error = found.observer.certificate.box, np.linalg.norm(cells - found.states[:, :3], axis=1)
+    assert ((cells[0] < box.cell_low) | (cells[0] > box.cell_high)).any()
+    assert (error <= found.bound).all()
+    assert found.bound[-1] < 1e-3
+
+
 def test_a_stored_proof_is_kept_unless_the_options_outgrow_it(track, proved):
     kept = track(f"model={proved}", "cells=0", "input_range=-0.5,0.5")
     wider = track(f"model={proved}", "input_range=-1.2,1.2")
