@@ -32,9 +32,14 @@ def run(options: LearnOptions, run: Run) -> Report:
     from rnnfsm.learning.plots import plot_evidence
 
     found = learn(
-        trace.inputs, trace.outputs, starts=trace.starts, reset=options.reset,
-        seed=options.seed, device=options.device, monitor=run,
-    )  # fmt: skip
+        trace.inputs,
+        trace.outputs,
+        starts=trace.starts,
+        reset=options.reset,
+        seed=options.seed,
+        device=options.device,
+        monitor=run,
+    )
     machine = found.machine
     write_machine(run, machine)
     run.figure("evidence", plot_evidence(found))
@@ -84,9 +89,12 @@ def _simulate(options: LearnOptions) -> tuple[Trace, Machine, tuple[str, ...]]:
         raise InputError(f"steps={options.steps} passes the limit of {MAX_ROWS:,} rows")
     machine = read_machine(options.machine)
     trace = simulate(
-        machine, options.steps, flip=options.flip, seed=options.seed,
+        machine,
+        options.steps,
+        flip=options.flip,
+        seed=options.seed,
         episode_length=EPISODE_LENGTH if options.reset else None,
-    ).trace  # fmt: skip
+    ).trace
     return trace, machine, (f"simulated {options.steps:,} rows, {options.flip:.1%} of them wrong",)
 
 

@@ -3,9 +3,10 @@
     P(y, s' | s, x) = T[(x, y), s, s']
 
 When each cluster mixes many true states, drawn paths are mostly chance and the faint structure
-in them is lost, so this stage keeps expected counts in dense matrices. Two things make states
-crystallise sooner: the next state may depend on the output, and output probabilities are raised
-to a power, because a true state has only one output for each input.
+in them is lost, so this stage keeps expected counts in dense matrices. Three things make states
+crystallise sooner. The next state may depend on the output. Output probabilities are sharpened,
+because a true state has one output for each input. Transition probabilities are flattened a
+little, which melts those that only fit the noise.
 """
 
 from itertools import pairwise
@@ -19,17 +20,35 @@ from rnnlab.monitor import Monitor
 MAX_PAIRS = 100  # of input and output: there is a matrix for each
 WINDOW = 50
 MARGIN = 10  # rows at either end of a window, whose state it does not show
-STEP_SIZE = 0.8
-POWER = 1.7
+MAX_STEPS = 480
+STEP_SIZE = 0.85
+POWER = 3.0
+HEAT = 2.2  # transition probabilities are raised to the power 1 − HEAT / states
 NOISE = 0.06
-CHECK = 16  # steps between checks for progress
-PROGRESS = 0.002  # nats a row
+CHECK = 10  # steps over which losses are averaged
 
 Array = NDArray[np.float32]
 
 
+def may_crystallise(rows: Rows) -> bool:
+    """Whether there are few pairs, and the two rows before tell anything about an output.
+
+    The second is a χ² test at 4σ. It fails on coin flips and scramblers, and saves their time.
+    """
+    pair_input, _, pairs = rows.pairs
+    kinds = len(pair_input)
+    if kinds > MAX_PAIRS:
+        return False
+    context = renumber((np.roll(pairs, 2) * kinds + np.roll(pairs, 1)) * rows.width + rows.inputs)
+    event = renumber(context * kinds + pairs)
+    chance = np.bincount(pairs)[pairs] / np.bincount(rows.inputs)[rows.inputs]
+    statistic = (np.bincount(event)[event] / np.bincount(context)[context] / chance - 1).sum()
+    freedom = (context.max() + 1) * (kinds / rows.width - 1)
+    return bool(statistic > freedom + 4 * np.sqrt(2 * freedom))
+
+
 def crystallise(
-    rows: Rows, labels: Integers, steps: int, random: np.random.Generator, monitor: Monitor
+    rows: Rows, labels: Integers, effort: float, random: np.random.Generator, monitor: Monitor
 ) -> Integers:
     """Purer labels. A row that the next does not follow counts as a pair of its own."""
     pair_input, _, pairs = rows.pairs
@@ -37,7 +56,7 @@ def crystallise(
     pairs = np.where(np.roll(rows.links, -1) == FOLLOWS, pairs, kinds - 1)
     pair_input = np.append(pair_input, -1)
     siblings = (pair_input[:, None] == pair_input).astype(np.float32)
-    batch = 2 * size
+    batch = min(4 * size, len(rows) // (4 * WINDOW) + 1)
     counts = np.bincount(
         (pairs * size + labels) * size + np.roll(labels, -1), None, kinds * size**2
     )
@@ -45,7 +64,7 @@ def crystallise(
     counts = counts.astype(np.float32).reshape(kinds, size, size)
 
     losses: list[float] = []
-    for step in monitor.progress(range(steps), "sharpening the clusters"):
+    for step in monitor.progress(range(int(MAX_STEPS * effort)), "sharpening the clusters"):
         index = np.arange(WINDOW)[:, None] + random.integers(len(rows), size=batch)
         symbols, matrices = pairs[index % len(rows)], _matrices(counts, siblings)
         before, after, loss = _forward_backward(matrices, symbols)
@@ -55,17 +74,26 @@ def crystallise(
             counts[kind] += STEP_SIZE * matrix * (before[at].T @ after[at]) + 1e-9
         losses.append(loss)
         monitor.scalar("clusters/loss", loss, step)
-        recent, earlier = losses[-CHECK:], losses[-2 * CHECK : -CHECK]
-        if len(earlier) == CHECK and np.mean(recent) > np.mean(earlier) - PROGRESS:
+        if len(losses) >= 3 * CHECK and _has_set(losses):
             break
     return _likeliest(_matrices(counts, siblings), pairs)
+
+
+def _has_set(losses: list[float]) -> bool:
+    """The loss has fallen steeply, as it does when states crystallise, and then levelled off."""
+    first, earlier, last = (
+        np.mean(part) for part in (losses[:CHECK], losses[-2 * CHECK : -CHECK], losses[-CHECK:])
+    )
+    return bool(last < 0.7 * first and earlier - last < 0.05 * (first - last))
 
 
 def _matrices(counts: Array, siblings: Array) -> Array:
     totals = counts.sum(axis=2)
     output = totals**POWER
     output = output / (siblings @ output) * (1 - NOISE) + NOISE / siblings.sum(axis=1)[:, None]
-    return (counts / totals[..., None] + 1e-3 / counts.shape[1]) * output[..., None]
+    size = counts.shape[1]
+    warm = counts ** (1 - HEAT / max(size, 64))
+    return (warm / warm.sum(axis=2, keepdims=True) + 1e-3 / size) * output[..., None]
 
 
 def _forward_backward(matrices: Array, symbols: Integers) -> tuple[Array, Array, float]:

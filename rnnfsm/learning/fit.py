@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import betaln
 
 from rnnfsm.learning.rows import FOLLOWS, START, Floats, Integers, Mask, Rows
 from rnnfsm.learning.sampler import Model, draw_path
@@ -18,6 +19,8 @@ from rnnfsm.machine import UNDEFINED
 from rnnlab.symbols import UNKNOWN
 
 JUMP = 1e-8
+MAX_FLIP = 0.2  # a machine that misses more often explains nothing
+STATE_PRICE = 3.0  # nats, against the many ways to fit noise with one more state
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +40,8 @@ class Tables:
         """(states,): the nats that each state's part of the tables takes."""
         loops = self.target == np.arange(len(self))[:, None]
         targets = _code(np.where(loops, len(self), self.target), len(self) + 1)
-        return targets + _code(self.output, int(self.output.max()) + 2)
+        naming = np.log(np.arange(len(self)) + 1)  # any of the S! numberings would do
+        return targets + _code(self.output, int(self.output.max()) + 2) - naming + STATE_PRICE
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +128,10 @@ def lay_over(rows: Rows, tables: Tables, random: np.random.Generator) -> Fit:
 
 
 def _code(table: Integers, kinds: int) -> Floats:
-    """(states,): nats to write each line, guessing a cell from those above it and to its left."""
+    """(states,): nats to write each line, guessing a cell from those above it and to its left.
+
+    A line that is nearly a copy of an earlier one may be written as its differences instead.
+    """
     state, symbol = np.nonzero(table != UNDEFINED)
     value = table[state, symbol]
     overall = (_earlier(value) + 1) / (np.arange(len(value)) + kinds)
@@ -132,7 +139,18 @@ def _code(table: Integers, kinds: int) -> Floats:
         (_earlier(group * kinds + value) + overall) / (_earlier(group) + 1)
         for group in (state, symbol)
     ]
-    return np.bincount(state, -np.log((sum(guesses) + overall) / 3), len(table))
+    options = np.zeros((3, *table.shape))
+    for option, part in zip(options, (0.05, 0.5, 0.95), strict=True):
+        guess = part * guesses[0] + (1 - part) * guesses[1]
+        option[state, symbol] = -np.log(0.95 * guess + 0.05 * overall)
+    costs = options[options.sum(axis=2).argmin(axis=0), np.arange(len(table))]
+    lengths, cells = costs.sum(axis=1) + np.log(3), (table != UNDEFINED).sum(axis=1)
+    for line in range(1, len(table)):
+        differ = (table[:line] != table[line]) & (table[line] != UNDEFINED)
+        changes = differ.sum(axis=1)
+        copies = differ @ costs[line] - betaln(changes + 0.5, cells[line] - changes + 0.5)
+        lengths[line] = min(lengths[line], copies.min() + np.log(np.pi * line))
+    return lengths
 
 
 def _earlier(keys: Integers) -> Integers:

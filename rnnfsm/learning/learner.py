@@ -27,8 +27,8 @@ class Learning:
     verdict: Verdict
     reason: str  # one line: the cause and, unless explained, a remedy
     flip: float  # the share of outputs that the machine misses
-    held_out_rows: int
     held_out_misses: int  # by the machine as it stood before it saw those rows
+    held_out_rows: int
     doubt: Floats  # (states, inputs): the probability that each transition is wrong, or NaN
     states: NDArray[np.int32]  # (rows,): the state before each input, or −1
     mismatch: NDArray[np.int8]  # (rows,): 1 where the output is missed, 0 where not, or −1
@@ -59,13 +59,11 @@ def learn(
     columns = {"input_columns": trace.inputs.columns, "output_columns": trace.outputs.columns}
     machine = replace(export(fit), **columns)
     fit = lay_over(rows, as_tables(machine, fit.tables.flip), random)
-    odds = transition_doubt(fit, random)
+    odds = transition_doubt(fit)
     verdict, reason = judge(fit, machine, odds, held_out)
 
     states, mismatch = np.full(len(trace), UNDEFINED, np.int32), np.full(len(trace), -1, np.int8)
     states[rows.source] = np.where(fit.sure, fit.states, UNDEFINED)
     mismatch[rows.source] = np.where(fit.sure & fit.scored, fit.misses, -1)
-    return Learning(
-        machine, verdict, reason, fit.flip, held_out[1], held_out[0],
-        np.where(machine.defined, odds / (1 + odds), np.nan), states, mismatch,
-    )  # fmt: skip
+    doubt = np.where(machine.defined, odds / (1 + odds), np.nan)
+    return Learning(machine, verdict, reason, fit.flip, *held_out, doubt, states, mismatch)

@@ -6,6 +6,7 @@ a cycle fall together, which merging a pair at a time cannot do.
 """
 
 from math import lgamma
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -35,7 +36,7 @@ def _group(outputs: Tally, targets: Tally, order: Integers, trust: float) -> Int
     for tally in outputs, targets:
         weight, cells = tally.concentration, np.flatnonzero(tally.total)
         entries = renumber(tally.input * tally.shape[2] + tally.value)
-        prior = weight * tally.base[tally.input, tally.value]
+        prior = weight * tally.blend[1]
         parts.append(
             (tally.state, first + entries, trust * tally.count, prior, np.ones(len(prior)))
         )
@@ -48,19 +49,17 @@ def _group(outputs: Tally, targets: Tally, order: Integers, trust: float) -> Int
     by_state = np.argsort(state, kind="stable")
     offsets = np.searchsorted(state[by_state], np.arange(len(order) + 1))
     pooled, groups = np.zeros((first, len(order))), np.empty(len(order), np.int64)
-    _assign(
-        order, offsets, *(term[by_state] for term in terms), pooled, np.zeros(len(order)), groups
-    )
+    _assign(order, offsets, tuple(term[by_state] for term in terms), pooled, groups)
     return groups
 
 
 @njit(cache=True)
 def _assign(
-    order: Integers, offsets: Integers, features: Integers, counts: Floats, priors: Floats,
-    signs: Floats, pooled: Floats, gains: Floats, groups: Integers,
-) -> None:  # fmt: skip
+    order: Integers, offsets: Integers, terms: Any, pooled: Floats, groups: Integers
+) -> None:
     """Each state in turn joins the group that predicts its counts best, or opens a new one."""
-    opened = 0
+    features, counts, priors, signs = terms
+    gains, opened = np.zeros(len(order)), 0
     for state in order:
         for group in range(opened):
             gains[group] = 0.0

@@ -6,6 +6,8 @@ It is trained on windows cut anywhere, with no loss on their first rows, where n
 know the state. Past outputs are fed back because for many machines no input word reveals it.
 """
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -20,6 +22,8 @@ BATCH = 32
 WINDOW = 40
 WARM_UP = 6
 RATE = 0.02
+ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.98, "eps": 1e-8, "weight_decay": 0.0}
+ADAM |= {"fused": True, "amsgrad": False, "maximize": False}
 STEP_WORK = BATCH * WINDOW * 30 * HIDDEN**2  # multiply-adds, forward and backward
 
 
@@ -63,7 +67,7 @@ class Trainer:
     def train(self, rows: Rows, steps: int, monitor: Monitor) -> None:
         """Adam, in its functional form: the optimiser class takes over a second to import."""
         weights: list[Tensor] = list(self.network.parameters())
-        moments = [[torch.zeros_like(weight) for weight in weights] for _ in range(2)]
+        means, squares = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
         clocks = [torch.zeros((), device=self.device) for _ in weights]
         length = min(WINDOW, len(rows))
         for step in monitor.progress(range(steps), "training the network"):
@@ -76,11 +80,8 @@ class Trainer:
             ) / (outputs != UNKNOWN).sum().clamp(min=1)
             gradients = list(torch.autograd.grad(loss, weights, materialize_grads=True))
             with torch.no_grad():
-                adam(
-                    weights, gradients, *moments, [], clocks, fused=True, amsgrad=False,
-                    beta1=0.9, beta2=0.98, lr=RATE * min(1, 3 - 3 * step / steps),
-                    weight_decay=0.0, eps=1e-8, maximize=False,
-                )  # fmt: skip
+                rate = RATE * min(1, 3 - 3 * step / steps)
+                adam(weights, gradients, means, squares, [], clocks, lr=rate, **ADAM)
             self.steps += 1
             if self.steps % 10 == 0:
                 monitor.scalar("network/loss", loss.item(), self.steps)

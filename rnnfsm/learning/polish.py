@@ -2,27 +2,32 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
-from rnnfsm.learning.fit import Fit, Tables, harden, lay_over
+from rnnfsm.learning.fit import MAX_FLIP, Fit, Tables, harden, lay_over
 from rnnfsm.learning.rivals import replacement_losses, retarget_losses
 from rnnfsm.learning.rows import Floats, Integers, renumber
 
 GAIN = 0.5  # nats that a move must save
-ROUNDS = 20
+ROUNDS = 8
 
 
-def polish(fit: Fit, random: np.random.Generator) -> Fit:
-    """The machine nearest to `fit` that no recount, new target or merge improves."""
-    for _ in range(ROUNDS):
-        moves = chain(_retargets(fit), _recounts(fit), _merges(fit))
-        trials = (lay_over(fit.rows, tables, random) for tables in moves)
-        better = next((trial for trial in trials if trial.length < fit.length - GAIN), None)
-        if better is None:
+def polish(fit: Fit, random: np.random.Generator, goal: float = np.inf) -> Fit:
+    """The machine nearest to `fit` that no recount, new target or merge improves.
+
+    It gives up early when its gains could not bring the length down to `goal`.
+    """
+    tried: dict[object, Fit] = {}
+    for _ in range(ROUNDS if fit.flip <= MAX_FLIP else 0):
+        before = fit.length
+        for move in _retargets, _recounts, _retargets, _merges:
+            if tried.get(move) is not fit:
+                tried[move] = fit
+                trials = (lay_over(fit.rows, tables, random) for tables in move(fit))
+                fit = next((trial for trial in trials if trial.length < fit.length - GAIN), fit)
+        if before - fit.length < max(GAIN, (fit.length - goal) / 3):
             break
-        fit = better
     return fit
 
 
@@ -56,12 +61,11 @@ def _merges(fit: Fit) -> Iterator[Tables]:
 
 
 def _batches(moves: Integers) -> Iterator[Integers]:
-    """All the moves, best first; then ever fewer; then the next best alone."""
-    count = len(moves)
-    while count:
-        yield moves[:count]
-        count = 0 if count == 1 else max(count // 4, 1)
-    yield from moves[1:3, None]
+    """All the moves, best first; then the best quarter, the best alone, and the next best."""
+    for count in dict.fromkeys([len(moves), len(moves) // 4, min(len(moves), 1)]):
+        if count:
+            yield moves[:count]
+    yield from moves[1:2, None]
 
 
 def _target_prior(tables: Tables, cells: Integers) -> Floats:

@@ -29,25 +29,24 @@ def relabel(
 
 def _model(counted: Rows, labels: Integers, rows: Rows, power: float) -> Model:
     targets = tally_targets(counted, labels)
-    weight, leak = targets.predictive(power)
+    cell, target, weight, leak = targets.predictive(power)
     occupancy = np.bincount(labels) / len(labels)
     starts = np.bincount(labels[counted.links == START], minlength=len(occupancy))
     starts = np.maximum(starts - 1, 0) + occupancy
     opening = np.stack([occupancy, occupancy, starts / starts.sum()])
     emission = _emission(*denoise(tally_outputs(counted, labels)), rows)
-    return Model(emission, opening, leak, targets.base, targets.cell, targets.value, weight)
+    return Model(emission, opening, leak, targets.base, cell, target, weight)
 
 
 def _emission(outputs: Tally, flip: float, rows: Rows) -> np.ndarray:
     """(pairs, states): the probability of each pair's output, given its input."""
     size, width, kinds = outputs.shape
     pair_input, pair_output, _ = rows.pairs
-    kept, left = outputs.predictive()
+    cell, value, kept, left = outputs.predictive()
     table = left.reshape(width, size)[pair_input] * outputs.base[pair_input, pair_output, None]
-    pair = np.searchsorted(
-        pair_input * (kinds + 1) + pair_output, outputs.input * (kinds + 1) + outputs.value
-    )
-    table[pair, outputs.state] += kept
+    keys, wanted = pair_input * (kinds + 1) + pair_output, cell // size * (kinds + 1) + value
+    pair = np.searchsorted(keys, wanted) % len(keys)
+    np.add.at(table, (pair, cell % size), kept * (keys[pair] == wanted))
     table = table * (1 - flip) + (1 - table) * flip / max(kinds - 1, 1)
     table[pair_output == UNKNOWN] = 1.0
     return table

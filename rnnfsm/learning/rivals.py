@@ -5,9 +5,10 @@ scored by running the changed machine over those rows until it rejoins the fitte
 run scores the replacement of a whole state, and of the initial state.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
 
 from rnnfsm.learning.fit import JUMP, Fit
 from rnnfsm.learning.rows import FOLLOWS, START, Floats, Integers, Mask
@@ -37,8 +38,13 @@ def retarget_losses(fit: Fit, usable: Mask) -> tuple[Integers, Floats]:
     """The cells taken on `usable` rows, and (cells, states): the nats lost with each target."""
     at = fit.rows.linked[usable[fit.rows.linked]]
     cells, group = np.unique(fit.cells[at], return_inverse=True)
+    return cells, target_losses(fit, at, group, cells)
+
+
+def target_losses(fit: Fit, at: Integers, group: Integers, cells: Integers) -> Floats:
+    """(groups, states): likewise, for the rows `at` in groups that each lie within one cell."""
     nothing = np.full(len(cells), NOTHING)
-    return cells, _losses(fit, at + 1, group, cells, nothing, np.full(len(cells), HOPELESS))
+    return _losses(fit, at + 1, group, cells, nothing, np.full(len(cells), HOPELESS))
 
 
 def replacement_losses(fit: Fit) -> Floats:
@@ -60,23 +66,21 @@ def _losses(
     order = np.argsort(group, kind="stable")
     offsets = np.searchsorted(group[order], np.arange(len(cells) + 1))
     losses = np.zeros((len(cells), len(fit.tables)))
-    rows, tables = fit.rows, fit.tables
-    _replay(
-        entries[order], offsets, cells, states, limits,
-        rows.inputs, rows.outputs, rows.links, fit.states, fit.misses, fit.jumps,
-        tables.target, tables.output, miss_price(fit), float(np.log(len(tables) / JUMP)), losses,
-    )  # fmt: skip
+    path = fit.rows.inputs, fit.rows.outputs, fit.rows.links, fit.states, fit.misses, fit.jumps
+    groups = entries[order], offsets, cells, states, limits
+    prices = miss_price(fit), float(np.log(len(fit.tables) / JUMP))
+    _replay(groups, path, fit.tables.target, fit.tables.output, prices, losses)
     return losses
 
 
 @njit(cache=True)
 def _replay(
-    entries: Integers, offsets: Integers, cells: Integers, replaced: Integers, limits: Floats,
-    inputs: Integers, outputs: Integers, links: NDArray[np.int8], path: Integers, misses: Mask,
-    jumps: Mask, target: Integers, output: Integers, price: float, jump: float, losses: Floats,
-) -> None:  # fmt: skip
+    groups: Any, fitted: Any, target: Integers, output: Integers, prices: Any, losses: Floats
+) -> None:
     """Group `g` enters a rival at its `entries`, by `cells[g]` and in place of `replaced[g]`."""
-    size, width = target.shape
+    entries, offsets, cells, replaced, limits = groups
+    inputs, outputs, links, path, misses, jumps = fitted
+    (size, width), (price, jump) = target.shape, prices
     for g in range(len(cells)):
         for rival in range(size):
             t = -1

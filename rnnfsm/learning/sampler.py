@@ -18,8 +18,9 @@ from rnnfsm.learning.rows import FOLLOWS, Floats, Integers, Mask, Rows
 BUFFER = 1 << 25  # beliefs held at once; longer recordings are filtered again from checkpoints
 FAINT = 1e-4  # a state's lesser edges are skipped when they would carry less belief than this
 SURE = 0.99
+ROUNDING = 1 - 1e-9  # keeps a draw from falling past the last choice
 
-Beliefs = NDArray[np.float32]
+_Data = tuple[Integers, NDArray[np.int8], Integers]  # inputs, links, pairs
 
 
 class Model(NamedTuple):
@@ -43,68 +44,81 @@ class Path(NamedTuple):
     surprise: float  # −log P(states | inputs, outputs)
 
 
+class _Edges(NamedTuple):
+    """The edges of cell `c` are at `offsets[c]:offsets[c + 1]`."""
+
+    offsets: Integers
+    states: Integers  # at their other ends
+    weights: Floats
+
+
+class _Filter(NamedTuple):
+    """What the forward pass leaves for the backward one."""
+
+    beliefs: NDArray[np.float32]  # (rows of one part, states): after each row's output
+    leaked: Floats  # (rows,): the belief that left by no edge
+    sure: Mask
+
+
 def draw_path(rows: Rows, model: Model, random: np.random.Generator) -> Path:
     """Filter forward, then sample backward."""
     size, cells = model.emission.shape[1], np.arange(len(model.leak) + 1)
-    order = np.lexsort((-model.weight, model.cell))
-    leaving = np.searchsorted(model.cell[order], cells), model.target[order], model.weight[order]
     source = model.cell % size
-    arrival = model.cell - source + model.target
-    order = np.argsort(arrival, kind="stable")
-    entering = np.searchsorted(arrival[order], cells), source[order], model.weight[order]
 
+    def edges(cell: Integers, other: Integers) -> _Edges:
+        order = np.lexsort((-model.weight, cell))
+        return _Edges(np.searchsorted(cell[order], cells), other[order], model.weight[order])
+
+    leaving = edges(model.cell, model.target)
+    entering = edges(model.cell - source + model.target, source)
     count, step = len(rows), BUFFER // size
     beliefs = np.empty((min(count, step), size), np.float32)
-    leaked, sure = np.empty(count), np.empty(count, bool)
-    data = rows.inputs, rows.links, model.leak, model.landing, beliefs, leaked
+    work = _Filter(beliefs, np.empty(count), np.empty(count, bool))
+    data = rows.inputs, rows.links, rows.pairs[2]
+    parts = [(first, min(first + step, count)) for first in range(0, count, step)]
 
-    def forward(first: int, belief: Floats) -> float:
-        span = first, min(first + step, count)
-        observed = rows.pairs[2], model.emission, model.opening
-        return _forward(*span, *data, *leaving, *observed, belief, sure)
-
-    belief, checkpoints, loss = model.opening[FOLLOWS].copy(), {}, 0.0
-    for first in range(0, count, step):
-        checkpoints[first] = belief.copy()
-        loss += forward(first, belief)
+    belief, checkpoints, loss = model.opening[FOLLOWS].copy(), [], 0.0
+    for part in parts:
+        checkpoints.append(belief.copy())
+        loss += _forward(part, data, model, leaving, work, belief)
     states, draws, surprise = np.empty(count, np.int64), random.random(count), 0.0
-    for first, belief in reversed(checkpoints.items()):
-        if first + step < count:
-            forward(first, belief)
-        surprise += _backward(first, min(first + step, count), *data, *entering, draws, states)
-    return Path(states, sure, loss, surprise)
+    for part, belief in zip(parts[::-1], checkpoints[::-1], strict=True):
+        if part != parts[-1]:
+            _forward(part, data, model, leaving, work, belief)
+        surprise += _backward(part, data, model, entering, work, draws, states)
+    return Path(states, work.sure, loss, surprise)
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True, fastmath=True, error_model="numpy")
 def _forward(
-    first: int, last: int, inputs: Integers, links: NDArray[np.int8], leak: Floats,
-    landing: Floats, beliefs: Beliefs, leaked: Floats, offsets: Integers, targets: Integers,
-    weights: Floats, pairs: Integers, emission: Floats, opening: Floats, ahead: Floats, sure: Mask,
-) -> float:  # fmt: skip
+    part: tuple[int, int], data: _Data, model: Model, leaving: _Edges, work: _Filter, ahead: Floats
+) -> float:
+    """`ahead` is the belief before the part's first row, and becomes that after its last."""
+    inputs, links, pairs = data
+    offsets, targets, weights = leaving
+    beliefs, leaked, sure = work
+    emission, opening, leak, landing = model.emission, model.opening, model.leak, model.landing
     size, loss = len(ahead), 0.0
-    for t in range(first, last):
+    for t in range(part[0], part[1]):
         if links[t] != FOLLOWS:
             for s in range(size):
                 ahead[s] = opening[links[t], s]
-        belief, likelihood, arrivals = beliefs[t - first], emission[pairs[t]], landing[inputs[t]]
+        belief, likelihood, arrivals = beliefs[t - part[0]], emission[pairs[t]], landing[inputs[t]]
         base = inputs[t] * size
         leaks, edges = leak[base : base + size], offsets[base : base + size + 1]
         total = escaped = purity = 0.0
         for s in range(size):
             total += ahead[s] * likelihood[s]
             purity += ahead[s] * ahead[s]
-        scale = 1.0 / total
         for s in range(size):
-            belief[s] = ahead[s] * likelihood[s] * scale
+            belief[s] = ahead[s] * likelihood[s] / total
             escaped += belief[s] * leaks[s]
         for s in range(size):
             ahead[s] = escaped * arrivals[s]
         for s in range(size):
-            edge = edges[s]
-            while edge < edges[s + 1]:
+            for edge in range(edges[s], edges[s + 1]):
                 flow = belief[s] * weights[edge]
                 ahead[targets[edge]] += flow
-                edge += 1
                 if flow < FAINT:
                     break
         leaked[t], sure[t] = escaped, purity > SURE * SURE
@@ -112,15 +126,23 @@ def _forward(
     return loss
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True, fastmath=True, error_model="numpy")
 def _backward(
-    first: int, last: int, inputs: Integers, links: NDArray[np.int8], leak: Floats,
-    landing: Floats, beliefs: Beliefs, leaked: Floats, offsets: Integers, sources: Integers,
-    weights: Floats, draws: Floats, states: Integers,
-) -> float:  # fmt: skip
-    size, surprise = beliefs.shape[1], 0.0
-    for t in range(last - 1, first - 1, -1):
-        belief, base = beliefs[t - first], inputs[t] * size
+    part: tuple[int, int],
+    data: _Data,
+    model: Model,
+    entering: _Edges,
+    work: _Filter,
+    draws: Floats,
+    states: Integers,
+) -> float:
+    """Draw the part's `states`, given the state after it."""
+    inputs, links, _ = data
+    offsets, sources, weights = entering
+    beliefs, leaked, _ = work
+    leak, landing, size, surprise = model.leak, model.landing, beliefs.shape[1], 0.0
+    for t in range(part[1] - 1, part[0] - 1, -1):
+        belief, base = beliefs[t - part[0]], inputs[t] * size
         free = t + 1 == len(inputs) or links[t + 1] != FOLLOWS
         total = arrival = 1.0
         low = high = 0
@@ -130,7 +152,7 @@ def _backward(
             total = leaked[t] * arrival
             for edge in range(low, high):
                 total += belief[sources[edge]] * weights[edge]
-        left = draws[t] * total
+        left = draws[t] * total * ROUNDING
         for choice in range(low, high + size):  # each edge, then a leak from each state
             if choice < high:
                 state = sources[choice]

@@ -2,32 +2,62 @@
 
 Two candidates are kept. The *draft* is a labelling whose transitions may be uncertain, so that it
 can gain from a state that is only half right. The *best* is a deterministic machine. Each move
-relabels one of them, and the result is redrawn, merged and polished.
+changes one of them, and the result is redrawn, merged or polished.
 """
 
-from collections.abc import Callable, Sequence
-from itertools import count, cycle, islice
+from collections.abc import Callable
+from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
+from rnnfsm.learning.audit.misses import Pattern
+from rnnfsm.learning.audit.patterns import find_pattern
 from rnnfsm.learning.doubt import transition_doubt
-from rnnfsm.learning.fit import Fit, harden, lay_over
+from rnnfsm.learning.fit import MAX_FLIP, Fit, Tables, harden, lay_over
 from rnnfsm.learning.latch import latches
 from rnnfsm.learning.merge import merge
-from rnnfsm.learning.patterns import Pattern, find_pattern
 from rnnfsm.learning.polish import GAIN, polish
 from rnnfsm.learning.relabel import relabel
 from rnnfsm.learning.rows import Integers, renumber
 from rnnfsm.learning.split import past_clues, split
 from rnnfsm.learning.tally import tally_targets
+from rnnfsm.learning.twins import twins
 from rnnlab.monitor import Monitor
 
-MAX_FLIP = 0.2  # a machine that misses more often explains nothing
 SHARP = 1.3  # the power that leans a draft's transitions towards certainty
 NEARLY_CERTAIN = 0.05  # share of a draft's rows off its commonest edges, below which it is polished
 TOLERANCE = 40.0  # nats by which the length of a draft varies between draws
-PATIENCE = 40  # moves without a gain, on 20,000 rows
-MAX_MOVES = 150
+REACH = 600.0  # nats behind the best, within which a rebuilt machine is given twins
+USUAL_ROWS = 20_000  # on more rows than this, the next two shrink
+PATIENCE = 40  # moves without a gain
+MAX_MOVES = 200
+COUNTER_ROWS = 300_000  # counters are sought on no more rows; the verdict seeks them on all
+
+Move = Callable[[], object]
+
+
+class _Best:
+    """A fit, and what has been worked out about it."""
+
+    def __init__(self, fit: Fit) -> None:
+        self.fit, self.labels, self.twins = fit, renumber(fit.states), twins(fit)
+        self.hopeless = fit.flip > MAX_FLIP
+        self.clue_tried = False
+
+    @cached_property
+    def pattern(self) -> Pattern | None:
+        return find_pattern(self.fit, counters=len(self.fit.rows) <= COUNTER_ROWS)
+
+    @cached_property
+    def explains(self) -> bool:
+        lost = (self.fit.jumps & self.fit.rows.settled).any()
+        return not (self.hopeless or lost or self.pattern)
+
+    @cached_property
+    def faint(self) -> bool:
+        """Targets are in doubt, so states may be as faint, and noise may hide a missing one."""
+        return bool(transition_doubt(self.fit).sum() > 5e-3)
 
 
 class Search:
@@ -35,94 +65,87 @@ class Search:
 
     def __init__(self, fit: Fit, random: np.random.Generator, monitor: Monitor) -> None:
         self.rows, self.random, self.monitor = fit.rows, random, monitor
-        self.best, self.pattern = fit, find_pattern(fit)
-        self.draft, self.draft_length = renumber(fit.states), fit.length
+        self.best = _Best(fit)
+        self.draft, self.draft_length = self.best.labels, fit.length
         self.clues: list[Integers] = []
-        self.tried: Pattern | None = None
-
-    @property
-    def explains(self) -> bool:
-        """The best machine's misses look like noise."""
-        lost = (self.best.jumps & self.rows.settled).any()
-        return self.best.tables.flip < MAX_FLIP and self.pattern is None and not lost
 
     def start_from(self, labels: Integers) -> None:
         """Refine an outside proposal, such as the network's clusters."""
-        self.clues = [labels]
-        self.draft_length = np.inf
+        self.clues, self.draft_length = [labels], np.inf
+        self._polish(merge(self.rows, labels))
         self._redraft(labels)
 
-    def improve(self, effort: float = 1.0) -> None:
-        """Cycle through the moves, repeating one that gains, until patience runs out."""
-        moves: Sequence[Callable[[], None]] = (
-            self._remember, self._split_draft, self._coarsen_draft, self._latch_best,
-            self._latch_draft, self._split_best, self._latch_redrawn, self._rebuild,
-        )  # fmt: skip
-        effort *= min(1.0, (20_000 / len(self.rows)) ** 0.5)
-        order, idle, patience = cycle(moves), 0, self._patience()
-        move, record = next(order), self.draft_length
-        for step in self.monitor.progress(islice(count(), int(MAX_MOVES * effort)), "searching"):
-            if idle >= patience * effort:
+    def improve(self, effort: float) -> None:
+        """Take the moves in turn, repeating one that gains, until patience runs out."""
+        scale = min(1.0, USUAL_ROWS / len(self.rows)) ** 0.5
+        turn, idle, record = 0, 0, self.draft_length
+        for step in self.monitor.progress(range(int(MAX_MOVES * effort * scale)), "searching"):
+            moves, patience = self._plan(scale)
+            if idle >= int(patience * effort):
                 break
-            best = self.best
-            move()
-            self.monitor.scalar(f"search/nats on {len(self.rows)} rows", self.best.length, step)
-            if self.best is not best:
-                patience = self._patience()
-            if self.best.length < best.length - 5 or self.draft_length < record * 0.99 - TOLERANCE:
+            before = self.best.fit.length
+            moves[turn % len(moves)]()
+            self.monitor.scalar(f"search/nats on {len(self.rows)} rows", self.best.fit.length, step)
+            if self.best.fit.length < before - 5 or self.draft_length < record * 0.99 - TOLERANCE:
                 idle, record = 0, min(record, self.draft_length)
             else:
-                idle, move = idle + 1, next(order)
+                idle, turn = idle + 1, turn + 1
 
-    def _patience(self) -> int:
-        if self.best.tables.flip > MAX_FLIP:
-            return PATIENCE // 2
-        if not self.explains:
-            return PATIENCE
-        if not self.best.misses.any():
-            return 0
-        # Where targets are in doubt, states may be as faint, and noise may hide a missing one.
-        return PATIENCE if transition_doubt(self.best, self.random).sum() > 1e-3 else 6
-
-    def _remember(self) -> None:
-        if self.pattern is not None and self.pattern is not self.tried:
-            self.tried = self.pattern
-            if self.pattern.clue is not None:
-                self._polish(self._product(self.best.states, self.pattern.clue))
+    def _plan(self, scale: float) -> tuple[list[Move], float]:
+        """The moves that suit the best machine, and how many may fail in a row."""
+        drafting: list[Move] = [self._split_draft, self._coarsen_draft, self._latch_draft]
+        finishing: list[Move] = [self._add_twin, self._rebuild, self._split_best, self._latch_best]
+        if self.best.hopeless:
+            return drafting, PATIENCE * scale / 3
+        if not self.best.explains:
+            return [drafting[0], self._remember, *finishing, *drafting[1:]], PATIENCE * scale
+        return finishing, max(PATIENCE * scale**2 * (0.6 if self.best.faint else 0.1), 1)
 
     def _split_draft(self) -> None:
         self._redraft(self._split(self.draft))
 
     def _coarsen_draft(self) -> None:
-        self._redraft(merge(self.rows, self.draft, 10 ** self.random.uniform(-2, -0.3)))
+        self._redraft(self._coarsen(self.draft))
 
     def _latch_draft(self) -> None:
         self._redraft(self._latch(self.draft, 1))
 
-    def _split_best(self) -> None:
-        if self.best.tables.flip < MAX_FLIP:
-            labels = self._split(renumber(self.best.states))
-            self._polish(relabel(self.rows, labels, (1, 1, SHARP, SHARP), self.random)[0])
+    def _remember(self) -> None:
+        """Give the machine the counter or the path that its misses point to."""
+        best = self.best
+        if best.pattern and best.pattern.clue is not None and not best.clue_tried:
+            best.clue_tried = True
+            self._polish(self._product(best.labels, best.pattern.clue))
 
-    def _latch_best(self) -> None:
-        if self.best.tables.flip < MAX_FLIP:
-            self._polish(self._latch(renumber(self.best.states), 1))
-
-    def _latch_redrawn(self) -> None:
-        """Redrawing turns a run of misses into one uncertain edge, which is easier to explain."""
-        if self.best.tables.flip < MAX_FLIP:
-            labels = relabel(self.rows, renumber(self.best.states), (1,) * 6, self.random)[0]
-            self._polish(self._latch(labels, 1))
+    def _add_twin(self) -> None:
+        for tables in islice(self.best.twins, 3):
+            if self._offer(tables) is self.best.fit:
+                break
 
     def _rebuild(self) -> None:
         """Forget the finer distinctions, and find them again with the evidence of all states."""
-        if self.best.tables.flip < MAX_FLIP:
-            trust = 10 ** self.random.uniform(-1.7, -0.3)
-            self._polish(self._latch(merge(self.rows, renumber(self.best.states), trust), 3))
+        labels = self._latch(self._coarsen(self.best.labels), int(self.random.integers(1, 4)))
+        fit = polish(lay_over(self.rows, harden(self.rows, labels), self.random), self.random)
+        other, last = Search(fit, self.random, self.monitor), None
+        while other.best is not last and other.best.fit.length < self.best.fit.length + REACH:
+            last = other.best
+            other._add_twin()
+        self._keep(other.best.fit)
+
+    def _split_best(self) -> None:
+        labels = self._split(self.best.labels)
+        self._polish(relabel(self.rows, labels, (1, 1, SHARP, SHARP), self.random)[0])
+
+    def _latch_best(self) -> None:
+        """Redrawing turns a run of misses into one uncertain edge, which is easier to explain."""
+        self._polish(self._latch(relabel(self.rows, self.best.labels, (1,) * 6, self.random)[0], 1))
 
     def _split(self, labels: Integers) -> Integers:
         clues = [*past_clues(self.rows, labels, self.random), *self.clues]
         return split(self.rows, labels, clues, self.random)
+
+    def _coarsen(self, labels: Integers) -> Integers:
+        return merge(self.rows, labels, trust=10 ** self.random.uniform(-1.8, -0.3))
 
     def _latch(self, labels: Integers, most: int) -> Integers:
         found = filter(np.any, islice(latches(self.rows, labels, self.random), 5 + most))
@@ -132,7 +155,7 @@ class Search:
 
     def _product(self, labels: Integers, values: Integers) -> Integers:
         finer = renumber(labels * (values.max() + 1) + values)
-        return finer if finer.max() < self.rows.max_states else renumber(labels)
+        return finer if finer.max() < self.rows.max_states else labels
 
     def _redraft(self, labels: Integers) -> None:
         rows, random = self.rows, self.random
@@ -147,11 +170,16 @@ class Search:
             self.draft, self.draft_length = labels, length
 
     def _polish(self, labels: Integers) -> Fit:
-        if np.array_equal(labels, self.best.states):
-            return self.best
-        fit = lay_over(self.rows, harden(self.rows, labels), self.random)
-        if fit.tables.flip < MAX_FLIP:
-            fit = polish(fit, self.random)
-        if fit.length < self.best.length - GAIN:
-            self.best, self.pattern = fit, find_pattern(fit)
+        if np.array_equal(labels, self.best.labels):
+            return self.best.fit
+        return self._offer(harden(self.rows, labels))
+
+    def _offer(self, tables: Tables) -> Fit:
+        """Polish the tables, and keep them if they beat the best."""
+        fit = polish(lay_over(self.rows, tables, self.random), self.random, self.best.fit.length)
+        self._keep(fit)
         return fit
+
+    def _keep(self, fit: Fit) -> None:
+        if fit.length < self.best.fit.length - GAIN:
+            self.best = _Best(fit)

@@ -7,13 +7,14 @@ from scipy.special import gammaln
 
 from rnnfsm.learning.rows import Floats, Integers, Rows
 
+NARROW = 16  # inputs, up to which the cells of a state are not used to guess each other
 DISCOUNT = 0.75  # taken from each count, so that a row is not its own evidence
 
 
 class Tally:
     """How often each value (an output, or a next state) was seen in each cell (state, input).
 
-    The prior of a cell is Dirichlet, with mean `base[input]` and weight `concentration`.
+    The prior of a cell is Dirichlet, with a mean given by `blend` and weight `concentration`.
     Entries, the distinct (input, state, value), are sorted in that order.
     """
 
@@ -44,21 +45,53 @@ class Tally:
         return table / table.sum(axis=1, keepdims=True)
 
     @cached_property
+    def votes(self) -> Floats:
+        """(states, values): each cell of a state shares one vote among its values."""
+        size, _, kinds = self.shape
+        shares = self.count / self.total[self.cell]
+        return np.bincount(self.state * kinds + self.value, shares, size * kinds).reshape(size, -1)
+
+    @cached_property
+    def blend(self) -> tuple[float, Floats]:
+        """How far a cell is like its state's other cells, and the prior mean of each entry.
+
+        A state that reads few of many input bits does one thing on most inputs.
+        """
+        shares, by_input = self.count / self.total[self.cell], self.base[self.input, self.value]
+        by_state = self.votes[self.state, self.value] - shares + by_input
+        by_state /= self.votes.sum(axis=1)[self.state]
+        blends = [(part, part * by_state + (1 - part) * by_input) for part in (0.0, 0.5, 0.9)]
+        if self.shape[1] <= NARROW:
+            return blends[0]
+        return max(blends, key=lambda blend: float(shares @ np.log(blend[1])))
+
+    @cached_property
     def concentration(self) -> float:
         """The weight of the prior, among a few, that describes the counts most briefly."""
         return min((0.02, 0.1, 0.4, 1.5, 6.0, 24.0), key=self.length)
 
     def length(self, concentration: float) -> float:
         """−log of the Dirichlet-multinomial probability of the values, in nats."""
-        prior = concentration * self.base[self.input, self.value]
+        prior = concentration * self.blend[1]
         cells = gammaln(self.total[self.total > 0] + concentration) - gammaln(concentration)
         return float(cells.sum() - (gammaln(self.count + prior) - gammaln(prior)).sum())
 
-    def predictive(self, power: float = 1.0) -> tuple[Floats, Floats]:
-        """The probability kept by each entry, and what each cell leaves to `base`."""
+    def predictive(self, power: float = 1.0) -> tuple[Integers, Integers, Floats, Floats]:
+        """Cells, values and their probabilities; and the probability each cell leaves to `base`.
+
+        A `power` above 1 leans each cell towards its commonest value. A value may be listed twice.
+        """
+        size, width, _ = self.shape
         kept = (self.count - DISCOUNT) / (self.total[self.cell] + self.concentration)
         share, sharp = np.bincount(self.cell, kept, len(self.total)), kept**power
-        return sharp * share[self.cell] / np.bincount(self.cell, sharp)[self.cell], 1.0 - share
+        kept = sharp * share[self.cell] / np.bincount(self.cell, sharp)[self.cell]
+        habits = self.blend[0] * self.votes / (self.votes.sum(axis=1, keepdims=True) + 1)
+        state, value = np.nonzero(habits > 0.02)
+        cell = (np.arange(width)[:, None] * size + state).ravel()
+        guessed = (1 - share[cell]) * np.tile(habits[state, value], width)
+        left = 1 - share - np.bincount(cell, guessed, len(share))
+        value = np.append(self.value, np.tile(value, width))
+        return np.append(self.cell, cell), value, np.append(kept, guessed), left
 
     def commonest(self) -> Integers:
         """(states, inputs): the value seen most often in each cell, or −1."""

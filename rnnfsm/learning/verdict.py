@@ -1,15 +1,15 @@
-"""Whether a fitted machine has earned the word `explained`. Each check names a cause and a remedy."""
+"""Whether a machine has earned the word `explained`. Each check names a cause and a remedy."""
 
 from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
 
+from rnnfsm.learning.audit.misses import excess
+from rnnfsm.learning.audit.patterns import find_pattern
 from rnnfsm.learning.doubt import initial_doubt
-from rnnfsm.learning.fit import Fit
-from rnnfsm.learning.patterns import excess, find_pattern
+from rnnfsm.learning.fit import MAX_FLIP, Fit
 from rnnfsm.learning.rows import Floats
-from rnnfsm.learning.search import MAX_FLIP
 from rnnfsm.machine import Machine
 
 Verdict = Literal["explained", "insufficient", "unexplained"]
@@ -26,7 +26,7 @@ _MISSING = "check that every input is listed and that the clock is right, or rec
 def judge(
     fit: Fit, machine: Machine, doubt: Floats, held_out: tuple[int, int]
 ) -> tuple[Verdict, str]:
-    """The verdict and its reason. `held_out` is (misses, rows), from before those rows were used."""
+    """The verdict and its reason. `held_out` is (misses, rows) before those rows were used."""
     for reason in _too_little(fit):
         return "insufficient", reason
     for reason in _structure(fit):
@@ -52,7 +52,6 @@ def _too_little(fit: Fit) -> Iterator[str]:
 def _structure(fit: Fit) -> Iterator[str]:
     rows = fit.rows
     misses, jumps = fit.misses & rows.settled, np.flatnonzero(fit.jumps & rows.settled)
-    count = int(misses.sum())
     if fit.flip > MAX_FLIP:
         yield (
             f"the best machine misses {fit.flip:.0%} of the outputs: they are random, scrambled, or "
@@ -61,10 +60,10 @@ def _structure(fit: Fit) -> Iterator[str]:
     if pattern := find_pattern(fit):
         yield (
             f"the misses {pattern.description}, so they are not noise: "
-            f"some state is missing, or the probe is faulty; {_MISSING}"
+            f"a state is missing, or the probe is faulty; {_MISSING}"
         )
     if len(jumps):
-        cause = "the episodes may not share a start state" if rows.reset else "an unrecorded reset"
+        cause = "episodes that start differently" if rows.reset else "an unrecorded reset"
         yield (
             f"the machine loses the state {len(jumps):,} times, first on row "
             f"{rows.source[jumps[0]]:,} (a missing state, dropped rows, or {cause}); "
@@ -72,7 +71,7 @@ def _structure(fit: Fit) -> Iterator[str]:
         )
     wrong = np.bincount(rows.outputs[misses], minlength=len(rows.output_names))
     wrong[fit.predicted[fit.scored]] = 0
-    if count >= MIN_MISSES and excess(wrong.max(keepdims=True), np.array([count]), 0.5)[0] > CHANCE:
+    if excess(wrong.max(), misses.sum(), 0.5) > CHANCE:
         yield (
             f"the output {rows.output_names[wrong.argmax()]} occurs {wrong.max():,} times and is "
             f"never predicted: a long counter or an unlisted input may cause it; {_MISSING}"
@@ -98,23 +97,21 @@ def _weak_evidence(
             f"{name(counts.argmin())}; record more rows, or more varied inputs"
         )
     if 0 < misses < MIN_MISSES:
+        first = rows.source[(fit.misses & rows.settled).argmax()]
         yield (
-            f"{misses} misses, the first on row {rows.source[(fit.misses & rows.settled).argmax()]:,}"
-            ", are too few to tell noise from a rare state; record more rows"
+            f"the machine fits all but {misses} of the rows, the first being {first:,}: "
+            "too few misses to tell noise from a rare state; record more rows"
         )
     if doubt.sum() > MAX_DOUBT:
         yield (
-            "the machine fits, but these rows leave some transitions open, above all "
-            f"{name(doubt.argmax())}, where another target fits almost as well; record more rows"
+            "the machine fits, but the rows hardly tell some transitions from their rivals, "
+            f"above all {name(doubt.argmax())}; the likeliest were taken; record more rows"
         )
     if initial_doubt(fit) > MAX_DOUBT:
-        yield "the machine fits, but another initial state fits almost as well; record more episodes"
+        yield "the machine fits, but so does another initial state; record more episodes"
     late, size = held_out
-    if (
-        size < MIN_MISSES
-        or excess(np.array([late]), np.array([size]), (misses + 3) / scored)[0] > CHANCE
-    ):
+    if size < MIN_ROWS // 10 or excess(late, size, (misses + 3) / scored) > CHANCE:
         yield (
-            f"the machine fits all rows, but before it saw the last {size:,} it missed {late:,} of "
-            "them, so new behaviour was still appearing; record more rows"
+            f"the machine fits all rows, but before it saw the last {size:,} it missed {late:,} "
+            "of them, so new behaviour was still appearing; record more rows"
         )

@@ -1,0 +1,1 @@
+"""Tests for structure in a machine's misses. Independent noise has none."""
