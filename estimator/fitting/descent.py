@@ -1,6 +1,6 @@
 """Levenberg-Marquardt steps on the simulation error, behind a barrier if there is one.
 
-loss(θ, starts) = log(mean square error) + ridge·(‖θ − prior‖² + ‖starts‖²) + weight·b(θ)
+loss(θ, starts) = log(mean square error) + ridge·‖θ − prior‖² + λ·‖starts‖² + weight·b(θ)
 """
 
 import math
@@ -21,6 +21,7 @@ TRIES = 6
 CORRECTIONS = 4
 DAMPING_LIMITS = (1e-6, 1e4)
 FLOOR = 1e-9  # added to the mean square, where float32 ends
+START_RIDGE = 0.3  # shared among the recordings
 EVIDENCE_SHARE = 0.01  # of the ridge, on the constraint's own variables
 
 
@@ -68,7 +69,7 @@ class Objective:
         return ridges
 
     def start_ridge(self, point: Point) -> float:
-        """Firm, so that the zero state, where every user begins, is one that the plant can be in."""
+        """λ. It is firm, so that the zero state, where simulations begin, is one of the plant's."""
         return max(self.ridge, START_RIDGE / len(point.starts))
 
     def without_barrier(self, point: Point, residuals: Tensor) -> float:
@@ -169,6 +170,3 @@ class _Step:
         kinks = self.wall.gradient.abs() / (self.point.vector.abs() + 1e-3)
         curvature.diagonal()[: len(sizes)] += kinks[: len(sizes)] / 2
         return inverse, response, WalledQuadratic(curvature, self.wall)
-
-
-START_RIDGE = 0.3

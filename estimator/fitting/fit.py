@@ -17,7 +17,8 @@ from estimator.fitting.journal import Journal
 from estimator.fitting.plant import Units, memory_of, usual_range, usual_rate
 from estimator.fitting.rows import check_fitting, check_test, hold_out
 from estimator.fitting.scores import Scores, score, simulation_rmse
-from estimator.fitting.search import Search
+from estimator.fitting.search import search, with_committee
+from estimator.fitting.trainer import Stage, Trainer
 from estimator.fitting.windows import PLENTY
 from estimator.network import Floats, Network, Record
 from estimator.observer import Observer
@@ -100,15 +101,12 @@ def fit(
     rows = sum(len(u) for u, _ in records)
     recordings = scaling.recordings(records, resolve_device(device, work=1e6 * rows / PLENTY))
 
-    def keep() -> None:
-        if journal.keep and main.best:
-            journal.keep(journal, scaling.network(main.best.point.weights))
-
-    free_search = Search(recordings, None, memory, seed, monitor, journal, keep)
-    main = replace(free_search, constraint=constraint) if prove else free_search
+    keeper = _Keeper(journal, scaling)
+    trainer = Trainer(recordings, memory, None, None, seed, monitor, journal, keeper.note)
     with _numerics():
-        stage, point = main.run(units)
-        free_stage, free = free_search.run(units) if prove else (stage, point)
+        trainer = with_committee(trainer, units)
+        stage, point = search(replace(trainer, constraint=constraint if prove else None), units)
+        free_stage, free = search(trainer, units) if prove else (stage, point)
         network = scaling.network(point.weights)
         proof = _certify(constraint, point, network, records) if prove else Obstacle("prove=false")
     if isinstance(proof, Certificate):
@@ -128,6 +126,20 @@ def fit(
         free_test_rmse=simulation_rmse(scaling.network(free.weights), test),
         fitting_rows=rows,
     )
+
+
+@dataclass
+class _Keeper:
+    """Hands the journal's `keep` the best network so far. A provable one outranks any other."""
+
+    journal: Journal
+    scaling: Units
+    best: Stage | None = None
+
+    def note(self, stage: Stage) -> None:
+        self.best = min(self.best or stage, stage, key=lambda s: (not s.objective.matrix, s.error))
+        if self.journal.keep:
+            self.journal.keep(self.journal, self.scaling.network(self.best.point.weights))
 
 
 def _rows(

@@ -54,7 +54,8 @@ def linearise(weights: Weights, free: Tensor, starts: Tensor, windows: Windows) 
         part = windows[first : first + block]
         derivatives = jacobian(weights, part.inputs, part.first_states(starts)).flatten(1, 2)
         for number, window in enumerate(derivatives, first):
-            by_window[number].copy_(window.index_select(1, columns)[scored[number]])
+            wanted = window.index_select(1, columns)[scored[number]]
+            torch.mul(wanted, windows.trust[number], out=by_window[number])
     coupling = [own[:, :size].T @ own for own, kept in zip(by_window, opens, strict=True) if kept]
     place = torch.where(opens, opens.cumsum(0) - 1, len(coupling)).to(counts)
     return Linearisation(

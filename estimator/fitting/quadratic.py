@@ -5,7 +5,7 @@ from torch import Tensor
 
 from estimator.fitting.barrier import Wall
 
-STEPS = 3  # of BFGS, in one call of `solve`
+STEPS = 2  # of BFGS, in one call of `solve`
 TRIES = 12
 ACCEPT = 0.3  # of the fall that a move promised
 

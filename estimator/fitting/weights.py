@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+FASTEST = -2.0  # the least bias of a forget gate at the start
+
 
 @dataclass(frozen=True, eq=False)
 class Weights:
@@ -89,6 +91,3 @@ def random_weights(neutral: Weights, random: np.random.Generator) -> Weights:
     spread.head[:, :-1] = 0.1
     noise = torch.from_numpy(random.normal(size=len(neutral.vector)))
     return Weights(neutral.vector + spread.vector * noise, m, n)
-
-
-FASTEST = -2.0

@@ -26,12 +26,19 @@ class Windows:
     inputs: Tensor  # (window, time, m)
     outputs: Tensor  # (window, time, p)
     origin: Tensor  # (window,)
+    trust: Tensor  # (window,): a factor on the residuals
 
     def __getitem__(self, chosen: slice | Tensor) -> "Windows":
-        return Windows(self.inputs[chosen], self.outputs[chosen], self.origin[chosen])
+        return Windows(*(part[chosen] for part in vars(self).values()))
 
     def __len__(self) -> int:
         return len(self.origin)
+
+    def __add__(self, other: "Windows") -> "Windows":
+        inputs = _stacked([*self.inputs, *other.inputs], 0.0)
+        outputs = _stacked([*self.outputs, *other.outputs], torch.nan)
+        origin, trust = torch.cat([self.origin, other.origin]), torch.cat([self.trust, other.trust])
+        return Windows(inputs, outputs, origin, trust)
 
     def first_states(self, starts: Tensor) -> Tensor:
         return starts[self.origin] * (self.origin >= 0)[:, None]
@@ -39,7 +46,7 @@ class Windows:
     def residuals(self, weights: Weights, starts: Tensor) -> Tensor:
         """Simulated less measured, for each output that is scored."""
         simulated = weights.simulate(self.inputs, self.first_states(starts))
-        return (simulated - self.outputs)[~self.outputs.isnan()]
+        return ((simulated - self.outputs) * self.trust[:, None, None])[~self.outputs.isnan()]
 
     def sample(self, rows: int, random: np.random.Generator) -> "Windows":
         """Windows drawn at random that score about `rows` rows, or all if there are few more."""
@@ -107,7 +114,8 @@ class Recordings:
                     outputs.append(part)
                     origin.append(-1 if first else number)
                 done = first + length
-        return Windows(_stacked(inputs, 0.0), _stacked(outputs, torch.nan), torch.tensor(origin))
+        stacked = _stacked(inputs, 0.0), _stacked(outputs, torch.nan)
+        return Windows(*stacked, torch.tensor(origin), inputs[0].new_ones(len(origin)))
 
     def lead_for(self, weights: Weights, starts: Tensor, tolerance: float) -> int:
         """The shortest lead-in with which windows give these outputs, to a mean square."""
