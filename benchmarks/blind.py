@@ -77,9 +77,16 @@ def trial(machine: Machine, schedule: str, seed: int, rows: int = ROWS) -> Outco
 
 def tally(cases: dict[str, list[tuple[Machine, str]]]) -> Iterator[Row]:
     yield (
-        "Machines", "Runs", "Same process", "Equivalent", "Or among the ties",
-        "`explained`", "`explained`, other process", "Median s", "Most s",
-    )  # fmt: skip
+        "Machines",
+        "Runs",
+        "Same process",
+        "Equivalent",
+        "Or among the ties",
+        "`explained`",
+        "`explained`, other process",
+        "Median s",
+        "Most s",
+    )
     learn_blind([0, 1] * 500, 0.5, max_states=2)  # compile or load the kernels
     for name, group in cases.items():
         runs = [trial(*case, seed=FIRST_SEED + index) for index, case in enumerate(group)]

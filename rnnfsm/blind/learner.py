@@ -19,6 +19,7 @@ from rnnlab.symbols import Symbols
 
 TIE = 5.0  # nats: odds of about 150 to 1
 NEGLIGIBLE = 12.0
+PARSIMONY = 1.0  # nats a state: a near tie goes to the smaller machine, with no more confidence
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,7 @@ class Tie:
     machine: Machine
     same_process: bool  # then no length of recording at a steady probability would decide
     delay: int
-    extra_cost: float  # nats
+    extra_cost: float  # nats; negative for a larger machine that is just ahead
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +67,10 @@ def learn_blind(
     recording = Recording.from_arrays(outputs, input_prob, starts)
     fitting = recording.for_fitting()
     correlations = measure(fitting)
-    best, *others = search(fitting, correlations, max_states, np.random.default_rng(seed), monitor)
+    found = search(fitting, correlations, max_states, np.random.default_rng(seed), monitor)
+    best, *others = sorted(
+        found, key=lambda c: round(c.cost + PARSIMONY * len(c.machine.states), 6)
+    )
     rivals = _rivals(best, others, probability_levels(recording.probability))
     odds = np.exp([-rival.extra_cost for rival in rivals])
     confidence = 1 - odds[[not rival.same_process for rival in rivals]].sum() / (1 + odds.sum())

@@ -1,6 +1,7 @@
 """Two ways to train Elman networks on an autocorrelation: the paper's, and one that works."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +16,7 @@ from rnnlab.monitor import Monitor
 STREAMS = 24  # input sequences at each probability
 ROWS = 16  # of each sequence, in one update
 PAPER_RATE = 0.01
-ADAM_RATE = 0.05
+ADAM: dict[str, Any] = {"lr": 0.05, "beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "weight_decay": 0}
 
 
 def random_inputs(probabilities: Tensor, rows: int, generator: torch.Generator) -> Tensor:
@@ -76,9 +77,16 @@ def train_on_means(
         gradients = list(torch.autograd.grad(errors.sum(), weight))
         with torch.no_grad():
             adam(
-                [weight], gradients, [mean], [square], [], [count], lr=ADAM_RATE,
-                beta1=0.9, beta2=0.99, eps=1e-8, weight_decay=0, amsgrad=False, maximize=False,
-            )  # fmt: skip
+                [weight],
+                gradients,
+                [mean],
+                [square],
+                [],
+                [count],
+                amsgrad=False,
+                maximize=False,
+                **ADAM,
+            )
             state, history[update] = states[:, :, -1].detach(), errors
         _log(monitor, history[update], update)
     return history.cpu().numpy()
