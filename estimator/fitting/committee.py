@@ -36,7 +36,8 @@ class Committee:
         members, log = self.final if final else self.early, self.recordings
         copies = PLENTY // log.rows - 1
         inputs = tuple(surrogate(u, random) for u in copies * log.inputs)
-        blank = Recordings(inputs, copies * tuple(map(torch.zeros_like, log.outputs))).windows(0)
+        copied = Recordings(inputs, copies * tuple(map(torch.zeros_like, log.outputs)))
+        blank = copied.windows(lead=log.rows)  # each stays whole
         zero = torch.zeros(len(blank), 2 * members[0].units)
         answers = torch.stack([member.simulate(blank.inputs, zero) for member in members])
         quarter = len(members) // 4

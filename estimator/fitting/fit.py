@@ -14,7 +14,7 @@ from estimator.fitting.constraint import SWEEPS, Contraction, gain_and_scalings
 from estimator.fitting.descent import Point
 from estimator.fitting.gain import tuned_evidence
 from estimator.fitting.journal import Journal
-from estimator.fitting.plant import Units, memory_of, usual_range, usual_rate
+from estimator.fitting.plant import AMPLITUDE, Units, memory_of, usual_range, usual_rate
 from estimator.fitting.rows import check_fitting, check_test, hold_out
 from estimator.fitting.scores import Scores, score, simulation_rmse
 from estimator.fitting.search import search, with_committee
@@ -56,6 +56,11 @@ class Fit:
     def test_rmse(self) -> Floats:
         """Free simulation of the test rows from the zero state, the first 50 left out."""
         return self.test.rmse
+
+    @property
+    def unexplained(self) -> Floats:
+        """Each output's validation error, as a share of that output's deviation."""
+        return self.validation_rmse / (AMPLITUDE * np.asarray(self.network.output_scaling.scale))
 
     @property
     def proof_cost(self) -> float:

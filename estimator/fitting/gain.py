@@ -22,7 +22,8 @@ from estimator.network import Floats, Network, Record
 from estimator.observer import Observer
 
 STEPS = 10
-MOST_ROWS, MOST_ORIGINS = 5000, 300
+MOST_ROWS, MOST_ORIGINS = 3000, 150
+STARTS = 3  # rows from which the observer sets out, so that it is also tuned to catch up
 WEIGHT = 1e-3  # of the barrier
 RIDGE = 0.01  # on the gain
 NUDGE = 1e-5  # of the gain, for its finite differences
@@ -56,10 +57,14 @@ def tuned_evidence(constraint: Contraction, point: Point, network: Network, log:
 
 def _misses(network: Network, inputs: Floats, outputs: Floats, gain: Floats) -> Floats:
     """(horizon, origins, outputs) in the network's units; zero where nothing was measured."""
-    observer = Observer(network, gain.reshape(network.cells, -1))
-    origins = spread(min(50, len(inputs) // 3), len(inputs) - HORIZON, MOST_ORIGINS)
-    misses = forecast_misses(observer, observer.run(inputs, outputs), inputs, outputs, origins)
-    return np.nan_to_num(misses) / np.asarray(network.output_scaling.scale)
+    observer, misses = Observer(network, gain.reshape(network.cells, -1)), []
+    for first in np.linspace(0, len(inputs) // 2, STARTS).astype(int):
+        u, y = (
+            side[first : first + max(len(inputs) // 2, 3 * HORIZON)] for side in (inputs, outputs)
+        )
+        origins = spread(min(50, len(u) // 4), len(u) - HORIZON, MOST_ORIGINS)
+        misses.append(forecast_misses(observer, observer.run(u, y), u, y, origins))
+    return np.nan_to_num(np.hstack(misses)) / np.asarray(network.output_scaling.scale)
 
 
 def _sums(misses: Floats) -> Floats:

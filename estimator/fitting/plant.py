@@ -10,6 +10,7 @@ from estimator.fitting.weights import Weights
 from estimator.fitting.windows import Recordings
 from estimator.network import Floats, Layer, Network, Record, Scaling
 
+AMPLITUDE = 0.125  # the deviation of each scaled column; small, so that a plain fit is linear
 WIDENING = 0.1  # of each input's span, added at both ends of the range
 
 
@@ -22,7 +23,7 @@ class Units:
 
     @classmethod
     def of(cls, records: Sequence[Record]) -> "Units":
-        """Every column gets mean 0 and, unless it is constant, deviation 1."""
+        """Every column gets mean 0 and, unless it is constant, the deviation AMPLITUDE."""
         inputs, outputs = (np.vstack(side) for side in zip(*records, strict=True))
         return cls(_standard(inputs), _standard(outputs))
 
@@ -31,7 +32,7 @@ class Units:
             return torch.tensor(scaling.to_network(values), dtype=torch.float32, device=device)
 
         inputs = tuple(scaled(self.inputs, u) for u, _ in records)
-        return Recordings(inputs, tuple(scaled(self.outputs, y) for _, y in records))
+        return Recordings(inputs, tuple(scaled(self.outputs, y) for _, y in records)).settled()
 
     def network(self, weights: Weights) -> Network:
         parts = weights.input_weight, weights.recurrent_weight, weights.bias, weights.head
@@ -51,7 +52,9 @@ class Units:
 
 def _standard(values: Floats) -> Scaling:
     varies = np.nanmax(values, axis=0) > np.nanmin(values, axis=0)
-    return Scaling(np.nanmean(values, axis=0), np.where(varies, np.nanstd(values, axis=0), 1.0))
+    return Scaling(
+        np.nanmean(values, axis=0), np.where(varies, np.nanstd(values, axis=0), 1.0) / AMPLITUDE
+    )
 
 
 def usual_range(records: Sequence[Record]) -> Floats:

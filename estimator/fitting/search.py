@@ -6,34 +6,38 @@ from itertools import islice
 from estimator.fitting.committee import Committee
 from estimator.fitting.descent import Point
 from estimator.fitting.trainer import Stage, Trainer
-from estimator.fitting.windows import PLENTY
 
 SIZES, SHORT_LOG_SIZES = (4, 8, 12), (4, 8)
 STARTS, HEAT = 2, 2  # for each size, the random starts that run the first rounds
-FEWEST_ROUNDS, MOST_ROUNDS = 6, 12
+FEWEST_ROUNDS, MOST_ROUNDS = 6, 15
 PATIENCE = 2  # rounds in a row that may fail to gain
-GAIN = 0.97  # of the error, for a round to count as better
+GAIN = 0.97  # of the error, for a round or a size to count as better
 MEMBERS, MEMBER_ROUNDS, MEMBER_UNITS = 10, 5, 8
 
 
 def with_committee(trainer: Trainer, units: int | None = None) -> Trainer:
     """The same trainer; if its log is short, taught by a committee of free fits."""
-    if trainer.recordings.rows > PLENTY // 2:
+    if not trainer.recordings.short:
         return trainer
     free, early, final = replace(trainer, constraint=None), [], []
     size = min(max(units or MEMBER_UNITS, 4), MEMBER_UNITS)
     for attempt in trainer.monitor.progress(range(MEMBERS), "committee"):
         *_, stage = islice(free.path("committee", size, attempt), MEMBER_ROUNDS)
         early.append(stage.point.weights)
-        final.append(free.finish(stage).point.weights)
+        final.append(free.finish(stage).weights)
     return replace(trainer, committee=Committee(early, final, trainer.recordings))
 
 
 def search(trainer: Trainer, units: int | None = None) -> tuple[Stage, Point]:
     """The stage that validated best, and its point after the last rounds on all the rows."""
     sizes = (units,) if units else SHORT_LOG_SIZES if trainer.committee else SIZES
-    chosen = min((_best_of_size(trainer, size) for size in sizes), key=_error)
-    return chosen, trainer.finish(chosen).point
+    chosen = _best_of_size(trainer, sizes[0])
+    for size in sizes[1:]:
+        larger = _best_of_size(trainer, size)
+        if larger.error > GAIN * chosen.error:
+            break
+        chosen = larger
+    return chosen, trainer.finish(chosen)
 
 
 def _best_of_size(trainer: Trainer, units: int) -> Stage:
@@ -48,8 +52,4 @@ def _best_of_size(trainer: Trainer, units: int) -> Stage:
         stalled = min(errors[-PATIENCE:]) > GAIN * min(errors[:-PATIENCE])
         if stalled and len(stages) >= FEWEST_ROUNDS:
             break
-    return min(stages, key=_error)
-
-
-def _error(stage: Stage) -> float:
-    return stage.error
+    return min(stages, key=lambda stage: stage.error)

@@ -19,10 +19,9 @@ from estimator.fitting.weights import Weights, neutral_weights, random_weights
 from estimator.fitting.windows import LEADS, PLENTY, Recordings
 from rnnlab.monitor import SILENT, Monitor
 
-TRUST = 1
 STEPS = 6
 FIRST_RIDGE, RIDGE_RATIO = 25.0, 2.5  # the first is divided by the number of rows
-FIRST_WEIGHT, WEIGHT_RATIO = 0.03, 1.7  # of the barrier
+FIRST_WEIGHT, WEIGHT_RATIO, LEAST_WEIGHT = 0.03, 1.7, 3e-4  # of the barrier
 _STORED = ("damping", "lead", "training", "validation", "straying")
 
 
@@ -47,7 +46,7 @@ class Stage:
     @property
     def trust(self) -> float:
         """Lessons that this network cannot follow must not spoil its fit to the measured rows."""
-        return min(math.sqrt(self.training.mean() / (self.straying + 1e-12)), 1.0) ** TRUST
+        return min(math.sqrt(self.training.mean() / (self.straying + 1e-12)), 1.0)
 
     def to_arrays(self) -> Arrays:
         numbers = {name: getattr(self, name) for name in _STORED}
@@ -81,18 +80,17 @@ class Trainer:
         rows = max(self.recordings.rows, PLENTY if self.committee else 500)
         for number in count():
             ridge = FIRST_RIDGE / rows / RIDGE_RATIO**number
-            weight = FIRST_WEIGHT / WEIGHT_RATIO**number
+            weight = max(FIRST_WEIGHT / WEIGHT_RATIO**number, LEAST_WEIGHT)
             stage = replace(stage, objective=replace(stage.objective, ridge=ridge, weight=weight))
             stage = self._round(stage, number, final=False)
             self._report(stage, (number + 1) * STEPS)
             yield stage
 
-    def finish(self, stage: Stage) -> Stage:
+    def finish(self, stage: Stage) -> Point:
         """Two more rounds at the ridge of `stage`, on the validation rows as well."""
-        stages = [stage]
         for number in range(2):
-            stages.append(self._round(stages[-1], number, final=True))
-        return min(stages, key=lambda stage: float((4 * stage.training + stage.validation).sum()))
+            stage = self._round(stage, number, final=True)
+        return stage.point
 
     @cached_property
     def _parts(self) -> tuple[Recordings, Recordings]:

@@ -12,7 +12,7 @@ from estimator.fitting.weights import Weights
 
 WINDOW = 512
 LEADS = (64, 128, 256, 512, 1024, 2048)
-PLENTY = 4096  # a log of up to this many rows is simulated whole in every step
+PLENTY = 4096  # the rows in one step; a log with half as many, or fewer, is short
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +68,17 @@ class Recordings:
     def rows(self) -> int:
         return sum(map(len, self.inputs))
 
+    @property
+    def short(self) -> bool:
+        return self.rows <= PLENTY // 2
+
+    def settled(self) -> "Recordings":
+        """A long log without its first outputs: it can spare them, and seldom revisits a start."""
+        outputs = tuple(y.clone() for y in self.outputs)
+        for y in () if self.short else outputs:
+            y[: min(LEADS[1], len(y) // 4)] = torch.nan
+        return Recordings(self.inputs, outputs)
+
     def split(self) -> tuple["Recordings", "Recordings"]:
         """The same inputs twice: with four fifths of the outputs, and with the rest to validate.
 
@@ -96,15 +107,11 @@ class Recordings:
         return (squares.sum(0) / (~measured.isnan()).sum(0)).cpu().double()
 
     def windows(self, lead: int) -> Windows:
-        """Score each output once, in windows that overlap by `lead` rows.
-
-        In a long log each start is fitted only now and then, so it gets a lead-in too.
-        """
-        plenty = self.rows > PLENTY
-        length = max(WINDOW, 4 * lead) if plenty else PLENTY
+        """Score each output once, in windows that overlap by `lead` rows. Short logs stay whole."""
+        length = self.rows if self.short else max(WINDOW, 4 * lead)
         inputs, outputs, origin = [], [], []
         for number, (u, y) in enumerate(zip(self.inputs, self.outputs, strict=True)):
-            done = min(lead, len(u) // 4) if plenty else 0
+            done = 0
             while done < len(u):
                 first = max(min(done - lead, len(u) - length), 0)
                 part = y[first : first + length].clone()

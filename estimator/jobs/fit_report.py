@@ -92,13 +92,14 @@ def _errors(fit: "Fit", names: Sequence[str], *, proving: bool) -> Iterator[str]
 
 
 def _cautions(fit: "Fit", names: Sequence[str]) -> Iterator[str]:
+    if (fit.test.rmse > 2 * fit.test.primed_rmse).any():
+        yield f"the plant remembers more than {LEFT_OUT} rows: most of the test RMSE is its unknown start"
     if count := fit.test.rows_out_of_range:
         yield (
             f"out of range: the inputs of {count:,} test rows; no guarantee covers them "
             "(input_range= widens the range)"
         )
-    shares = fit.validation_rmse / np.asarray(fit.network.output_scaling.scale)
-    for name, share in zip(names, shares, strict=True):
+    for name, share in zip(names, fit.unexplained, strict=True):
         if share > POOR:
             yield (
                 f"warning: the network explains little of {name}: its validation error is "
