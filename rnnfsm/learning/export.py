@@ -22,11 +22,11 @@ def export(fit: Fit) -> Machine:
     )
     target[(target == UNDEFINED) & (counts >= THIN)] = size
     defined = (counts > 0) & (target != UNDEFINED) & (output != UNDEFINED)
-    target, output = (np.where(defined, t, UNDEFINED).astype(np.int32) for t in (target, output))
+    targets, outputs = (np.where(defined, t, UNDEFINED).astype(np.int32) for t in (target, output))
     names = numbered(size + 1), rows.input_names, rows.output_names
-    machine = Machine(*names, target, output, counts * defined, tables.initial)
+    machine = Machine(*names, targets, outputs, counts * defined, tables.initial)
 
-    kept = np.union1d(fit.states[rows.settled], target[target == size])
+    kept = np.union1d(fit.states[rows.settled], targets[targets == size])
     return renumber(minimise(restrict(machine, kept)))
 
 

@@ -4,15 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from threadpoolctl import threadpool_limits
 
 from rnnfsm.learning.doubt import settle, transition_doubt
 from rnnfsm.learning.export import as_tables, export
 from rnnfsm.learning.fit import lay_over
-from rnnfsm.learning.rows import Floats, prepare
+from rnnfsm.learning.rows import Floats, Rows, prepare
 from rnnfsm.learning.stages import Stages
 from rnnfsm.learning.verdict import Verdict, judge
 from rnnfsm.machine import UNDEFINED, Machine
 from rnnfsm.trace import Trace
+from rnnlab.devices import threads
 from rnnlab.monitor import SILENT, Monitor
 from rnnlab.symbols import Symbols
 
@@ -29,7 +31,7 @@ class Learning:
     flip: float  # the share of outputs that the machine misses
     held_out_misses: int  # by the machine as it stood before it saw those rows
     held_out_rows: int
-    doubt: Floats  # (states, inputs): the probability that each transition is wrong, or NaN
+    doubt: Floats  # (states, inputs): the chance that each is wrong, by the rows alone, or NaN
     states: NDArray[np.int32]  # (rows,): the state before each input, or −1
     mismatch: NDArray[np.int8]  # (rows,): 1 where the output is missed, 0 where not, or −1
 
@@ -50,14 +52,21 @@ def learn(
     `starts` lists the rows where episodes begin, and `reset` says that they share a start state.
     """
     trace = Trace.from_arrays(inputs, outputs, starts=starts)
-    rows, random = prepare(trace, reset), np.random.default_rng(seed)
+    with threads(1), threadpool_limits(1):  # the products are small, so more threads only wait
+        return _learn(trace, prepare(trace, reset), np.random.default_rng(seed), device, monitor)
+
+
+def _learn(
+    trace: Trace, rows: Rows, random: np.random.Generator, device: str, monitor: Monitor
+) -> Learning:
     stages, cut = Stages(rows, random, device, monitor), len(rows) - len(rows) // HELD_OUT
     frozen = lay_over(rows, settle(stages.grow(cut), random).tables, random)
     held_out = int((frozen.misses | frozen.jumps)[cut:].sum()), int(frozen.scored[cut:].sum())
 
     fit = settle(stages.refit(), random)
-    columns = {"input_columns": trace.inputs.columns, "output_columns": trace.outputs.columns}
-    machine = replace(export(fit), **columns)
+    machine = replace(
+        export(fit), input_columns=trace.inputs.columns, output_columns=trace.outputs.columns
+    )
     fit = lay_over(rows, as_tables(machine, fit.tables.flip), random)
     odds = transition_doubt(fit)
     verdict, reason = judge(fit, machine, odds, held_out)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rnnfsm.learning.rows import START, Integers, Rows, renumber
+from rnnfsm.learning.rows import START, Floats, Integers, Rows, renumber
 from rnnfsm.learning.sampler import Model, draw_path
 from rnnfsm.learning.tally import Tally, denoise, output_length, tally_outputs, tally_targets
 from rnnlab.symbols import UNKNOWN
@@ -15,6 +15,7 @@ def relabel(
 ) -> tuple[Integers, float]:
     """New labels, and the description length −log P(outputs, labels) + log q(labels), in nats.
 
+    There is a sweep for each power in `sharpness`, to which transition probabilities are raised.
     `labels` may cover only the first rows; the result covers all.
     """
     for power in sharpness:
@@ -31,14 +32,14 @@ def _model(counted: Rows, labels: Integers, rows: Rows, power: float) -> Model:
     targets = tally_targets(counted, labels)
     cell, target, weight, leak = targets.predictive(power)
     occupancy = np.bincount(labels) / len(labels)
-    starts = np.bincount(labels[counted.links == START], minlength=len(occupancy))
-    starts = np.maximum(starts - 1, 0) + occupancy
+    opened = np.bincount(labels[counted.links == START], minlength=len(occupancy))
+    starts = np.maximum(opened - 1, 0) + occupancy
     opening = np.stack([occupancy, occupancy, starts / starts.sum()])
     emission = _emission(*denoise(tally_outputs(counted, labels)), rows)
     return Model(emission, opening, leak, targets.base, cell, target, weight)
 
 
-def _emission(outputs: Tally, flip: float, rows: Rows) -> np.ndarray:
+def _emission(outputs: Tally, flip: float, rows: Rows) -> Floats:
     """(pairs, states): the probability of each pair's output, given its input."""
     size, width, kinds = outputs.shape
     pair_input, pair_output, _ = rows.pairs

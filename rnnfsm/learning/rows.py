@@ -109,6 +109,11 @@ def renumber(labels: Integers) -> Integers:
     return (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
 
 
+def sums(groups: Integers, values: NDArray[np.generic], size: int = 0) -> Floats:
+    """The sum of `values` in each group, for at least `size` groups."""
+    return np.bincount(groups, np.asarray(values, float), size).astype(float, copy=False)
+
+
 def _occurring(symbols: Symbols, source: Integers, role: str) -> tuple[Integers, tuple[str, ...]]:
     codes = symbols.codes[source]
     seen = np.flatnonzero(np.bincount(codes[codes != UNKNOWN]))

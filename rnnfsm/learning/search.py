@@ -29,9 +29,10 @@ SHARP = 1.3  # the power that leans a draft's transitions towards certainty
 NEARLY_CERTAIN = 0.05  # share of a draft's rows off its commonest edges, below which it is polished
 TOLERANCE = 40.0  # nats by which the length of a draft varies between draws
 REACH = 600.0  # nats behind the best, within which a rebuilt machine is given twins
+FAR = 1.3  # the ratio of the best length to the draft's, above which fine moves are wasted
 USUAL_ROWS = 20_000  # on more rows than this, the next two shrink
 PATIENCE = 40  # moves without a gain
-MAX_MOVES = 200
+MAX_MOVES = 120
 COUNTER_ROWS = 300_000  # counters are sought on no more rows; the verdict seeks them on all
 
 Move = Callable[[], object]
@@ -86,7 +87,11 @@ class Search:
             before = self.best.fit.length
             moves[turn % len(moves)]()
             self.monitor.scalar(f"search/nats on {len(self.rows)} rows", self.best.fit.length, step)
-            if self.best.fit.length < before - 5 or self.draft_length < record * 0.99 - TOLERANCE:
+            worth = max(5.0, 0.02 * (before - self.draft_length))
+            if (
+                self.best.fit.length < before - worth
+                or self.draft_length < 0.98 * record - TOLERANCE
+            ):
                 idle, record = 0, min(record, self.draft_length)
             else:
                 idle, turn = idle + 1, turn + 1
@@ -97,9 +102,11 @@ class Search:
         finishing: list[Move] = [self._add_twin, self._rebuild, self._split_best, self._latch_best]
         if self.best.hopeless:
             return drafting, PATIENCE * scale / 3
+        if self.best.fit.length > FAR * self.draft_length and not self.best.explains:
+            return [*drafting, self._remember, self._add_twin], PATIENCE * scale / 2
         if not self.best.explains:
             return [drafting[0], self._remember, *finishing, *drafting[1:]], PATIENCE * scale
-        return finishing, max(PATIENCE * scale**2 * (0.6 if self.best.faint else 0.1), 1)
+        return finishing, max(PATIENCE * scale**2 * (1.0 if self.best.faint else 0.1), 1)
 
     def _split_draft(self) -> None:
         self._redraft(self._split(self.draft))

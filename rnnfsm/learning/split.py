@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from rnnfsm.learning.rows import FOLLOWS, Floats, Integers, Mask, Rows, renumber
+from rnnfsm.learning.rows import FOLLOWS, Floats, Integers, Mask, Rows, renumber, sums
 
 ITERATIONS = 8
 SHRINK = 3.0  # rows of zero added to every mean
@@ -69,7 +69,7 @@ class _Future:
         score = random.standard_normal(clue.max() + 1)[clue]
         for _ in range(ITERATIONS):
             echo = self._echo(score)
-            score = np.bincount(clue, echo)[clue] * weight
+            score = sums(clue, echo)[clue] * weight
             scale = self._mean(score * score) ** -0.5
             score *= scale
         middle = self._mean(score**3) / 2  # halfway between the two values of a two-valued score
@@ -77,15 +77,15 @@ class _Future:
 
     def _echo(self, score: Floats) -> Floats:
         """The mean score of the other rows with the same event, over that of the whole cell."""
-        score = score - np.bincount(self.cell, score)[self.cell] / self.cell_rows
-        return sum(
-            (np.bincount(event, score)[event] - score * (1 - count / self.cell_rows))
-            / (count + SHRINK)
+        score = score - sums(self.cell, score)[self.cell] / self.cell_rows
+        output, target = (
+            (sums(event, score)[event] - score * (1 - count / self.cell_rows)) / (count + SHRINK)
             for event, count in zip(self.events, self.event_rows, strict=True)
         )
+        return output + target
 
     def _mean(self, values: Floats) -> Floats:
-        return (np.bincount(self.labels, values) / self.state_rows + 1e-18)[self.labels]
+        return (sums(self.labels, values) / self.state_rows + 1e-18)[self.labels]
 
     def _gain(self, side: Mask) -> Floats:
         def others(group: Integers) -> Integers:
@@ -96,4 +96,4 @@ class _Future:
             pooled = (count - 0.5) / (self.cell_rows - 0.5)
             ratio = (others(event) / pooled + SHRINK) / (peers + SHRINK)
             gain += np.log(ratio) * (count > 1)
-        return np.bincount(self.labels, gain)
+        return sums(self.labels, gain)

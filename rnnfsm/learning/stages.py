@@ -53,7 +53,7 @@ class Stages:
             dense = may_crystallise(rows)
         if not (dense and search.best.hopeless):
             search.improve(effort)
-        if dense and (search.best.hopeless or (first and not search.best.explains)):
+        if dense and (search.best.hopeless or (first and effort == 1 and not search.best.explains)):
             labels = self._clusters(rows, int(np.clip(len(rows) ** 0.5 * 0.55, CLUSTERS, 256)))
             search.start_from(crystallise(rows, labels, effort, self.random, self.monitor))
             search.improve(effort)

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import gammaln
 
-from rnnfsm.learning.rows import Floats, Integers, Rows
+from rnnfsm.learning.rows import Floats, Integers, Rows, sums
 
 NARROW = 16  # inputs, up to which the cells of a state are not used to guess each other
 DISCOUNT = 0.75  # taken from each count, so that a row is not its own evidence
@@ -23,7 +23,7 @@ class Tally:
         self.shape = size, _, kinds = shape  # states, inputs, values
         self.cell, self.value = np.divmod(keys, kinds)
         self.input, self.state = np.divmod(self.cell, size)
-        self.total = np.bincount(self.cell, self.count, size * shape[1])  # (inputs × states,)
+        self.total = sums(self.cell, self.count, size * shape[1])  # (inputs × states,)
 
     @classmethod
     def of(
@@ -37,7 +37,7 @@ class Tally:
     def base(self) -> Floats:
         """(inputs, values): the share of each value among the entries of each input, smoothed."""
         _, width, kinds = self.shape
-        seen = np.bincount(self.input * kinds + self.value, self.count**0.5, width * kinds)
+        seen = sums(self.input * kinds + self.value, self.count**0.5, width * kinds)
         table = seen.reshape(width, kinds)
         overall = table.sum(axis=0) + 1.0
         table = table / np.maximum(table.sum(axis=1, keepdims=True), 1)
@@ -49,7 +49,7 @@ class Tally:
         """(states, values): each cell of a state shares one vote among its values."""
         size, _, kinds = self.shape
         shares = self.count / self.total[self.cell]
-        return np.bincount(self.state * kinds + self.value, shares, size * kinds).reshape(size, -1)
+        return sums(self.state * kinds + self.value, shares, size * kinds).reshape(size, -1)
 
     @cached_property
     def blend(self) -> tuple[float, Floats]:
@@ -83,13 +83,13 @@ class Tally:
         """
         size, width, _ = self.shape
         kept = (self.count - DISCOUNT) / (self.total[self.cell] + self.concentration)
-        share, sharp = np.bincount(self.cell, kept, len(self.total)), kept**power
-        kept = sharp * share[self.cell] / np.bincount(self.cell, sharp)[self.cell]
+        share, sharp = sums(self.cell, kept, len(self.total)), kept**power
+        kept = sharp * share[self.cell] / sums(self.cell, sharp)[self.cell]
         habits = self.blend[0] * self.votes / (self.votes.sum(axis=1, keepdims=True) + 1)
         state, value = np.nonzero(habits > 0.02)
         cell = (np.arange(width)[:, None] * size + state).ravel()
         guessed = (1 - share[cell]) * np.tile(habits[state, value], width)
-        left = 1 - share - np.bincount(cell, guessed, len(share))
+        left = 1 - share - sums(cell, guessed, len(share))
         value = np.append(self.value, np.tile(value, width))
         return np.append(self.cell, cell), value, np.append(kept, guessed), left
 

@@ -9,6 +9,7 @@ from rnnfsm.learning.audit.misses import excess
 from rnnfsm.learning.audit.patterns import find_pattern
 from rnnfsm.learning.doubt import initial_doubt
 from rnnfsm.learning.fit import MAX_FLIP, Fit
+from rnnfsm.learning.rivals import miss_price
 from rnnfsm.learning.rows import Floats
 from rnnfsm.machine import Machine
 
@@ -17,6 +18,8 @@ Verdict = Literal["explained", "insufficient", "unexplained"]
 MIN_ROWS = 200
 MIN_TAKEN = 5  # times that every transition must have been taken
 MIN_MISSES = 20  # fewer cannot be tested for independence
+MIN_PAIRS, PAIR_EVIDENCE = 5, 20.0  # rows and nats, for a transition and the input after it
+ROWS_A_FLIP = 30_000  # rows needed for each unit of `flip`
 MAX_DOUBT = 0.02  # odds that some transition is wrong
 CHANCE = -np.log(1e-4)
 
@@ -54,8 +57,8 @@ def _structure(fit: Fit) -> Iterator[str]:
     misses, jumps = fit.misses & rows.settled, np.flatnonzero(fit.jumps & rows.settled)
     if fit.flip > MAX_FLIP:
         yield (
-            f"the best machine misses {fit.flip:.0%} of the outputs: they are random, scrambled, or "
-            f"come from more states than these rows can show; {_MISSING}"
+            f"the best machine misses {fit.flip:.0%} of the outputs: they are random, scrambled, "
+            f"or come from more states than these rows can show; {_MISSING}"
         )
     if pattern := find_pattern(fit):
         yield (
@@ -65,7 +68,7 @@ def _structure(fit: Fit) -> Iterator[str]:
     if len(jumps):
         cause = "episodes that start differently" if rows.reset else "an unrecorded reset"
         yield (
-            f"the machine loses the state {len(jumps):,} times, first on row "
+            f"the machine loses the state on {len(jumps):,} of the rows, the first being "
             f"{rows.source[jumps[0]]:,} (a missing state, dropped rows, or {cause}); "
             "cut the recording there with episode= or rows=, or record more rows"
         )
@@ -96,6 +99,11 @@ def _weak_evidence(
             f"than {MIN_TAKEN} times ({np.count_nonzero(counts == 0):,} never), such as "
             f"{name(counts.argmin())}; record more rows, or more varied inputs"
         )
+    if len(rows.known) < (needed := _rows_needed(fit)):
+        yield (
+            f"the machine fits, but {len(rows.known):,} rows with {fit.flip:.1%} of them missed "
+            f"could hide a further state; record at least {needed:,.0f}"
+        )
     if 0 < misses < MIN_MISSES:
         first = rows.source[(fit.misses & rows.settled).argmax()]
         yield (
@@ -115,3 +123,10 @@ def _weak_evidence(
             f"the machine fits all rows, but before it saw the last {size:,} it missed {late:,} "
             "of them, so new behaviour was still appearing; record more rows"
         )
+
+
+def _rows_needed(fit: Fit) -> float:
+    """Enough to expose a typical hidden twin: one edge leads to it, and one input shows it."""
+    pairs = fit.tables.target.size * min(fit.rows.width, 16)
+    evidence = miss_price(fit) * (1 - 2 * fit.flip)  # nats from one row, on average
+    return max(pairs * max(MIN_PAIRS, PAIR_EVIDENCE / evidence), ROWS_A_FLIP * fit.flip)

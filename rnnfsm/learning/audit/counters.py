@@ -7,7 +7,7 @@ from scipy import fft
 
 from rnnfsm.learning.audit.misses import Misses, Pattern
 from rnnfsm.learning.fit import Fit
-from rnnfsm.learning.rows import Floats, Integers, Mask
+from rnnfsm.learning.rows import Floats, Integers, Mask, sums
 
 EVENTS = 8  # of each kind, at most
 TEETH = 256  # multiples of a period whose autocorrelations are added
@@ -40,7 +40,7 @@ def _wrapping(misses: Misses, events: dict[str, Mask]) -> Iterator[Pattern]:
     residuals = misses.fit.misses[misses.at] - misses.flip
     for name, rows in events.items():
         count = misses.since(rows, ~events["rows"]) if misses.rows.reset else np.cumsum(rows) - rows
-        for period in _likely_periods(np.bincount(count[misses.at], residuals)):
+        for period in _likely_periods(sums(count[misses.at], residuals)):
             phase = count % period
             surprise = misses.worst(phase, len(events) * period**2)[1]
             yield Pattern(f"repeat every {period} {name}, as from a counter", surprise, phase)

@@ -42,7 +42,7 @@ class Misses:
 
     def since(self, counted: Mask, clearing: Mask) -> Integers:
         """(rows,): how many `counted` rows there were since the last `clearing` one, or cut."""
-        total = np.cumsum(counted) - counted
+        total: Integers = np.cumsum(counted) - counted
         cleared = np.roll(clearing, 1) | (self.rows.links != FOLLOWS)
         return total - np.maximum.accumulate(total * cleared)
 

@@ -1,0 +1,281 @@
+"""How often and how fast `fsm_learn` finds the exact machine, beside AALpy.
+
+    python benchmarks/learning.py DATA [--part suite|peer|long|random|...]
+
+DATA is the folder of public data. Times are CPU seconds, so set OMP_NUM_THREADS=1.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import nullcontext
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+
+import rnnfsm
+from rnnfsm.algebra import recurrent_classes, recurrent_part, restrict
+from rnnfsm.machine import THIN, Machine, numbered, positions
+
+FIRST_SEED = 7000
+ROWS = 20_000
+ROOT = Path(__file__).parents[1]
+
+
+def table(*columns):
+    print(f"\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
+
+
+def line(*cells):
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def machines(data, folder):
+    files = sorted((data / "machines" / folder).iterdir())
+    return {file.stem.split("__")[0]: rnnfsm.read_machine(file) for file in files}
+
+
+def core(machine):
+    return rnnfsm.minimise(recurrent_part(machine))
+
+
+def from_tables(target, output):
+    target, output = np.array(target, np.int32), np.array(output, np.int32)
+    names = numbered(len(target)), numbered(target.shape[1], ""), numbered(output.max() + 1, "")
+    return Machine(*names, target, output)
+
+
+def is_exact(found, true):
+    return len(found.states) == len(true.states) and rnnfsm.compare(found, true).equivalent
+
+
+class Trial:
+    """One simulated recording, learned back."""
+
+    def __init__(self, true, rows, flip, seed, **simulation):
+        self.true, reset = true, "episode_length" in simulation
+        self.recorded = rnnfsm.simulate(true, rows, flip=flip, seed=FIRST_SEED + seed, **simulation)
+        trace, start = self.recorded.trace, time.process_time()
+        self.found = rnnfsm.learn(trace.inputs, trace.outputs, starts=trace.starts, reset=reset)
+        self.seconds = time.process_time() - start
+        self.exact, self.verdict = is_exact(self.found.machine, true), self.found.verdict
+        self.false = self.verdict == "explained" and not self.exact
+
+    def summary(self):
+        """States, well-taken transitions that are wrong, verdict and seconds.
+
+        A true state stands for the learned one that shares most of its rows.
+        """
+        true, found, path = self.true, self.found.machine, self.recorded.states
+        shared = np.zeros((len(true.states), len(found.states) + 1))
+        np.add.at(shared, (path, self.found.states), 1)
+        twin = shared[:, :-1].argmax(axis=1)
+        taken = np.zeros(true.next_state.shape)
+        np.add.at(taken, (path, self.recorded.trace.inputs.codes), 1)
+        state, symbol = np.nonzero(taken >= THIN)
+        ours = twin[state], positions(true.inputs, found.inputs)[symbol]
+        right = true.allows(found.outputs)[true.output[state, symbol], found.output[ours]]
+        right &= found.next_state[ours] == twin[true.next_state[state, symbol]]
+        states = f"{len(found.states)} of {len(true.states)}"
+        return states, f"{(~right).sum()} of {len(right)}", self.verdict, f"{self.seconds:.0f}"
+
+
+SUMMARY = ("States", f"Wrong, of those taken {THIN} times", "Verdict", "Seconds")
+
+
+def suite(data):
+    table("Outputs wrong", "Exact", "Explained", "Wrong and explained", "Seconds, median", "Missed")
+    for flip in 0, 0.01, 0.05, 0.15:
+        trials = [
+            (name, Trial(core(machine), ROWS, flip, seed + round(1000 * flip)))
+            for name, machine in machines(data, "suite").items()
+            for seed in range(3 if flip < 0.15 else 1)
+        ]
+        missed = Counter(name for name, trial in trials if not trial.exact)
+        line(
+            f"{flip:.0%}",
+            f"{len(trials) - missed.total()} of {len(trials)}",
+            sum(trial.verdict == "explained" for _, trial in trials),
+            sum(trial.false for _, trial in trials),
+            f"{np.median([trial.seconds for _, trial in trials]):.1f}",
+            ", ".join(f"{name} ({count})" for name, count in missed.items()),
+        )
+
+
+def aalpy_learn(file, out):
+    """State merging on all windows of 8 rows, then the likeliest output of each transition."""
+    from aalpy.learning_algs import run_GSM
+    from aalpy.learning_algs.general_passive.ScoreFunctionsGSM import ScoreIOAlergiaWithEDSM
+
+    rows = [tuple(row.split(",")) for row in Path(file).read_text().split("\n")[1:]]
+    model = run_GSM(
+        [rows[first : first + 8] for first in range(len(rows) - 7)],
+        output_behavior="mealy",
+        transition_behavior="stochastic",
+        score_calc=ScoreIOAlergiaWithEDSM(0.05, True, True, True),
+    )
+    transitions = [
+        {"from": state.state_id, "input": symbol, "to": target.state_id, "output": output}
+        for state in model.states
+        for symbol, choices in state.transitions.items()
+        for target, output, _ in sorted(choices, key=lambda choice: choice[2])[-1:]
+    ]
+    Path(out).mkdir()
+    stored = {"format": 1, "initial": None, "transitions": transitions}
+    Path(out, "machine.json").write_text(json.dumps(stored))
+
+
+def race(true, rows, flip):
+    """For both tools, from one CSV file: exact or not, and the whole process's seconds and MB."""
+    trace = rnnfsm.simulate(true, rows, flip=flip, seed=FIRST_SEED).trace
+    plain = from_tables(true.next_state, true.output)  # symbols that need no quoting
+    outputs = positions(trace.outputs.alphabet, true.outputs)[trace.outputs.codes]
+    with tempfile.TemporaryDirectory() as folder:
+        file, ours, theirs = (Path(folder, name) for name in ("rows.csv", "ours", "theirs"))
+        file.write_text("x,y\n" + "\n".join(map("{},{}".format, trace.inputs.codes, outputs)))
+        options = "experiment=fsm_learn", f"data={file}", "inputs=x", "outputs=y", f"out={ours}"
+        for out, command in (
+            (ours, [ROOT / "train.py", *options]),
+            (theirs, [__file__, folder, "--aalpy", file, theirs]),
+        ):
+            child = subprocess.Popen([sys.executable, *command], stdout=subprocess.DEVNULL)
+            usage = os.wait4(child.pid, 0)[2]
+            found = rnnfsm.read_machine(out)
+            parts = (rnnfsm.minimise(restrict(found, part)) for part in recurrent_classes(found))
+            exact = any(is_exact(part, plain) for part in parts)
+            yield exact, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def report_races(races):
+    table("Tool", "Exact", "Seconds, median", "Seconds, most", "MB, most")
+    for tool, results in zip(("rnnlab", "AALpy"), zip(*races, strict=True), strict=True):
+        exact, seconds, memory = np.array(results).T
+        times = f"{np.median(seconds):.1f}", f"{seconds.max():.1f}"
+        line(tool, f"{exact.sum():.0f} of {len(exact)}", *times, f"{memory.max():.0f}")
+
+
+def peer(data):
+    report_races([race(core(machine), ROWS, 0.05) for machine in machines(data, "suite").values()])
+
+
+def long(data):
+    report_races([race(core(machines(data, "suite")["dk14"]), 1_000_000, 0.01)])
+
+
+def random(data):
+    table("Outputs", "Exact", *SUMMARY)
+    for states, outputs in (50, 4), (100, 4), (200, 4), (200, 3), (50, 2), (100, 2), (200, 2):
+        true = rnnfsm.random_machine(states, 4, outputs, seed=FIRST_SEED)
+        trial = Trial(true, 200_000, 0.05, 0)
+        line(outputs, "yes" if trial.exact else "no", *trial.summary())
+
+
+def episodes(data):
+    table("Machine", *SUMMARY)
+    for name, machine in machines(data, "episodes").items():
+        true = rnnfsm.minimise(machine)
+        sinks = (true.next_state == np.arange(len(true.states))[:, None]).all(axis=1)
+        weights = np.where(sinks[true.next_state], 0.1, 1)
+        line(name, *Trial(true, 80_000, 0.02, 0, episode_length=20, weights=weights).summary())
+
+
+def large(data):
+    table("Machine", *SUMMARY)
+    for name, machine in machines(data, "large").items():
+        line(name, *Trial(core(machine), 500_000, 0.01, 0).summary())
+
+
+class Untrained:
+    """Stands in for the network: its states are noise, so the clusters are a random start."""
+
+    def __init__(self, rows, random, device):
+        self.random = random
+
+    def train(self, rows, steps, monitor):
+        pass
+
+    def hidden_states(self, rows):
+        return self.random.standard_normal((len(rows), 8), np.float32)
+
+
+def network(data):
+    sizes = (20, 2, 2), (30, 4, 2), (40, 4, 3), (60, 4, 4)
+    families = {
+        "The suite": [core(machine) for machine in machines(data, "suite").values()],
+        "Random": [rnnfsm.random_machine(*size, seed=FIRST_SEED) for size in sizes],
+        "Delay lines": [
+            from_tables(np.arange(2 * n).reshape(n, 2) % n, np.arange(2 * n).reshape(n, 2) // n)
+            for n in (16, 32, 64)
+        ],
+    }
+    table("Machines", "Start", "Exact", "Seconds, total")
+    for family, members in families.items():
+        for start, swap in (
+            ("network", nullcontext()),
+            ("random", patch("rnnfsm.learning.stages.Trainer", Untrained)),
+        ):
+            with swap:
+                trials = [Trial(true, ROWS, 0.05, 0) for true in members]
+            exact = f"{sum(trial.exact for trial in trials)} of {len(trials)}"
+            line(family, start, exact, f"{sum(trial.seconds for trial in trials):.0f}")
+
+
+def hard_to_see(random):
+    """A small machine with a twin state that differs in one cell, a counter, or a lock."""
+    size = int(random.integers(3, 9))
+    state = np.arange(size)[:, None]
+    last, onward = state == size - 1, (state + 1) % size
+    match random.integers(4):
+        case 0:
+            return from_tables(np.where([0, 1], onward, state), last & [False, True])
+        case 1:
+            key = random.integers(2, size=(size, 1)) == [0, 1]
+            return from_tables(onward * key, last ^ [False, True])
+    plain = rnnfsm.random_machine(size, *random.integers(2, 5, size=2), seed=random)
+    edge, cell = random.integers(plain.next_state.size), random.integers(len(plain.inputs))
+    lines = [*range(size), plain.next_state.flat[edge]]
+    target, output = plain.next_state[lines], plain.output[lines]
+    target.flat[edge] = size
+    changed = target if random.random() < 0.5 else output
+    changed[size, cell] = (changed[size, cell] + 1) % (changed.max() + 1)
+    return from_tables(target, output)
+
+
+def verdicts(data):
+    table("Outputs wrong", "Explained, exact", "Explained, wrong", "Other, exact", "Other, wrong")
+    random = np.random.default_rng(FIRST_SEED)
+    for flip in 0, 0.01, 0.05, 0.15:
+        trials = [
+            Trial(core(hard_to_see(random)), int(10 ** random.uniform(2.5, 4)), flip, seed)
+            for seed in range(30)
+        ]
+        counts = Counter((trial.verdict == "explained", trial.exact) for trial in trials)
+        line(f"{flip:.0%}", *(counts[a, b] for a in (True, False) for b in (True, False)))
+
+
+PARTS = {f.__name__: f for f in (suite, peer, long, random, episodes, large, network, verdicts)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--part", choices=PARTS)
+    parser.add_argument("--aalpy", nargs=2, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.aalpy:
+        return aalpy_learn(*arguments.aalpy)
+    rnnfsm.learn([0, 1, 1] * 100, [0, 1] * 150)  # imports and compilation are not timed
+    for name, part in PARTS.items():
+        if arguments.part in (None, name):
+            print(f"\n## {name}")
+            part(arguments.data)
+
+
+if __name__ == "__main__":
+    main()
