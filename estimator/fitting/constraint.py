@@ -41,7 +41,7 @@ class Contraction:
         while True:
             for _ in range(20):
                 values = torch.linalg.svdvals(self.matrix(weights, evidence.requires_grad_()))
-                if values[0] < self.rate:
+                if values[0] < max(self.rate, 0.99):
                     return weights, evidence.detach()
                 (slope,) = torch.autograd.grad((50 * values.log()).logsumexp(0), evidence)
                 slope[: len(gain)] = 0

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
+from torch.linalg import LinAlgError  # type: ignore[attr-defined]
 
 from estimator.fitting.barrier import Matrix, Wall
 from estimator.fitting.linearisation import Linearisation, linearise
@@ -85,7 +86,7 @@ def descend(
     step = _Step(objective, point, windows)
     for _ in range(TRIES):
         trials = []
-        with suppress(torch.linalg.LinAlgError):  # rounding in float32 outweighs the damping
+        with suppress(LinAlgError):  # rounding in float32 outweighs the damping
             trials = [trial for trial in step.trials(damping) if math.isfinite(trial.fall)]
         best = max(trials, key=lambda trial: trial.fall, default=None)
         if trials and trials[0].promise < 1e-6:

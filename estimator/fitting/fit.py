@@ -100,7 +100,8 @@ def fit(
     scaling, memory = Units.of(records), memory_of(records)
     ends = usual_range(records)
     ends = ends if input_range is None else checked_range(len(ends), input_range)
-    constraint = Contraction(*scaling.inputs.to_network(ends.T), rate or usual_rate(memory))
+    low, high = scaling.inputs.to_network(ends.T)
+    constraint = Contraction(low, high, rate or usual_rate(memory))
     journal = journal or Journal()
     journal.open(_digest(records, ends, constraint.rate, units, seed))
     rows = sum(len(u) for u, _ in records)
@@ -187,7 +188,11 @@ def _digest(records: Sequence[Record], ends: Floats, *settings: float | None) ->
 @contextmanager
 def _numerics() -> Iterator[None]:
     """One thread, so that a seed gives one result on any number of cores; and no TF32."""
-    with threads(1), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+    with (
+        threads(1),
+        torch.enable_grad(),
+        torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
+    ):
         yield
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
+from typing import Any
 
 import numpy as np
 import torch
@@ -55,7 +56,9 @@ class Stage:
 
     def restored(self, arrays: Arrays) -> "Stage":
         """This candidate, moved to where `to_arrays` was called."""
-        stored = {k: torch.tensor(v) if v.ndim else v.item() for k, v in arrays.items()}
+        stored: dict[str, Any] = {
+            k: torch.tensor(v) if v.ndim else v.item() for k, v in arrays.items()
+        }
         point = replace(self.point.at(stored.pop("vector")), starts=stored.pop("starts"))
         return replace(self, point=point, **stored)
 

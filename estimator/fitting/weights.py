@@ -76,6 +76,7 @@ def neutral_weights(inputs: int, units: int, outputs: int, memory: float) -> Wei
     """
     gates = torch.zeros(4, units, inputs + units + 1, dtype=torch.float64)
     forget = torch.linspace(FASTEST, np.log(memory), units)
+    forget[-1] = np.log(memory)  # a lone cell is the slow one
     gates[0, :, -1], gates[1, :, -1], gates[3, :, -1] = (1 - forget) / 2, forget, 1.5
     head = gates.new_zeros(outputs * (units + 1))
     return Weights(torch.cat([gates.flatten(), head]), inputs, units)

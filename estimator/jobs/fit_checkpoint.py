@@ -22,7 +22,7 @@ def write(run: Run, options: FitOptions, journal: Journal, best: Network) -> Non
     about = {
         "format": FORMAT,
         "subject": journal.subject or "",
-        "options": json.dumps(asdict(options)),
+        "options": json.dumps(asdict(replace(options, out=None))),
     }
     run.write_bytes(JOURNAL, save(journal.arrays, about))
     run.write_bytes(CHECKPOINT, save(state_dict(best), {"format": FORMAT}))

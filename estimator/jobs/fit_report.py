@@ -93,7 +93,7 @@ def _errors(fit: "Fit", names: Sequence[str], *, proving: bool) -> Iterator[str]
 
 def _cautions(fit: "Fit", names: Sequence[str]) -> Iterator[str]:
     if (fit.test.rmse > 2 * fit.test.primed_rmse).any():
-        yield f"the plant remembers more than {LEFT_OUT} rows: most of the test RMSE is its unknown start"
+        yield f"most of the test RMSE is the unknown start, which outlasts the first {LEFT_OUT} rows"
     if count := fit.test.rows_out_of_range:
         yield (
             f"out of range: the inputs of {count:,} test rows; no guarantee covers them "

@@ -1,0 +1,194 @@
+"""`lstm_fit` and `estimator.fit`, from a log to a stored observer."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+from scipy.signal import lfilter
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import estimator
+from estimator.fitting import fit as fit_module
+from estimator.fitting import gain, search, trainer
+from estimator.jobs import fit_checkpoint
+from estimator.options import FitOptions
+from estimator.proof import Obstacle
+from rnnlab.errors import InputError
+
+ROOT = Path(__file__).parents[2]
+TANK = ROOT / "examples" / "tank.csv"
+FIT = "train", "experiment=lstm_fit"
+ON_TANK = *FIT, f"data={TANK}", "inputs=pump", "outputs=level", "units=2"
+
+
+@pytest.fixture
+def hasty(monkeypatch):
+    """A short search, for tests that do not look at accuracy."""
+    for name, value in {"MEMBERS": 4, "MEMBER_ROUNDS": 1, "STARTS": 1, "MOST_ROUNDS": 3}.items():
+        monkeypatch.setattr(search, name, value)
+    monkeypatch.setattr(trainer, "STEPS", 1)
+    monkeypatch.setattr(gain, "STEPS", 1)
+
+
+def lag(rows, seed=0):
+    inputs = np.random.default_rng(seed).normal(size=rows)
+    return inputs, lfilter([0.3], [1, -0.7], inputs)
+
+
+def stored(result):
+    return [(result.folder / f"{name}.safetensors").read_bytes() for name in ("model", "observer")]
+
+
+def test_a_tank_log_gives_a_proved_observer_that_every_reader_takes(cli):
+    result = cli(*ON_TANK)
+    found = result.json
+    assert found["guarantee"] == "proved" and found["rate"] < 1
+    assert found["primed_test_rmse"][0] < 0.25  # the noise is 0.1, and the level varies by 4
+    ratio = found["validation_rmse"][0] / found["free_validation_rmse"][0]
+    assert found["proof_cost"] == pytest.approx(ratio) and f"{ratio:.2f} times" in result.out
+    assert found["forecast_rmse"]["gain"][0] < found["forecast_rmse"]["open_loop"][0]
+    assert {"simulation.png", "forecast.png"} <= {path.name for path in result.folder.iterdir()}
+    assert not (result.folder / fit_checkpoint.JOURNAL).exists()
+    events = EventAccumulator(str(result.folder)).Reload()
+    assert all(event.value > 0 for event in events.Scalars("proved/2 units, start 0/lmi_margin"))
+
+    saved, lstm = load_file(result.folder / "model.safetensors"), torch.nn.LSTM(1, 2).double()
+    lstm.load_state_dict({name: saved[name] for name in lstm.state_dict()})
+    _, pump, level = torch.tensor(np.loadtxt(TANK, delimiter=",", skiprows=1)[800:]).T[..., None]
+    h, _ = lstm((pump - saved["input_mean"]) / saved["input_scale"])
+    y = (h @ saved["head.weight"].T + saved["head.bias"]) * saved["output_scale"]
+    error = (y + saved["output_mean"] - level)[50:].square().mean().sqrt().item()
+    assert found["test_rmse"] == [pytest.approx(error)]
+
+    assert estimator.load(result.folder).certificate.rate == found["rate"]
+    tracked = cli("estimate", "experiment=lstm_track", f"model={result.folder}", f"data={TANK}")
+    assert (tracked.json["guarantee"], tracked.json["rate"]) == ("proved", found["rate"])
+
+
+def test_the_gain_proves_a_plant_that_never_forgets():
+    inputs = np.repeat(np.random.default_rng(0).choice([-1.0, 1.0], 330), 8)
+    fitted = estimator.fit(inputs, np.cumsum(inputs), units=1)
+    assert fitted.guarantee == "proved" and fitted.observer.certificate.open_loop_rate is None
+    assert fitted.test.primed_rmse < 0.1 * fitted.test_rmse
+
+
+def test_several_recordings_inputs_and_outputs_with_gaps():
+    random = np.random.default_rng(0)
+    inputs = np.column_stack([random.normal(size=(3000, 2)), np.full(3000, 7.0)])
+    first, second = lfilter([0.3], [1, -0.7], inputs[:, :2], axis=0).T
+    outputs = np.column_stack([first, 500 + 100 * (first - second)])
+    outputs[np.arange(3000) % 5 > 0, 1] = np.nan
+    pieces = random.permutation(np.arange(3000).reshape(10, 300)).ravel()
+    fitted = estimator.fit(inputs[pieces], outputs[pieces], starts=range(0, 3000, 300), units=2)
+    assert fitted.guarantee == "proved"
+    assert (fitted.test_rmse < 0.02 * np.nanstd(outputs, axis=0)).all()
+
+
+def test_test_rows_never_steer_the_fit(cli, tmp_path, hasty):
+    table = np.loadtxt(TANK, delimiter=",", skiprows=1)
+    table[300:500, 1:] *= 3
+    np.savetxt(tmp_path / "b.csv", table, delimiter=",", header="time,pump,level", comments="")
+    plain = cli(*ON_TANK, "test_rows=300:500")
+    changed = cli(*FIT, f"data={tmp_path / 'b.csv'}", *ON_TANK[3:], "test_rows=300:500")
+    assert stored(plain) == stored(changed)
+    assert (plain.json["fitting_rows"], plain.json["test_rows"]) == (800, 200)
+    assert plain.json["test_rows_out_of_range"] == 0 < changed.json["test_rows_out_of_range"]
+    assert "out of range" in changed.out and "out of range" not in plain.out
+
+
+def test_an_interrupted_fit_resumes_to_the_same_result(cli, hasty, monkeypatch):
+    whole, write = cli(*ON_TANK, "seed=3"), fit_checkpoint.write
+
+    def interrupt(run, options, journal, best):
+        write(run, options, journal, best)
+        if journal.read("proved/2 units, start 0/round 1"):
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(fit_checkpoint, "write", interrupt)
+        cut = cli(*ON_TANK, "seed=3")
+    assert cut.status != 0 and not (cut.folder / "result.json").exists()
+    assert estimator.read_network(cut.folder / fit_checkpoint.CHECKPOINT).cells == 2
+
+    steps, descend = [], trainer.descend
+    monkeypatch.setattr(trainer, "descend", lambda *given: steps.append(1) or descend(*given))
+    assert stored(cli(*FIT, f"resume={cut.folder}")) == stored(whole)
+    assert len(steps) == (1 + 2) + (3 + 2)  # what was left of the proved fit, and the free one
+    assert "other fitting rows" in cli(*FIT, f"resume={cut.folder}", "rows=:900").err
+    assert "has finished" in cli(*FIT, f"resume={whole.folder}").err
+
+
+def test_a_stored_interrupted_fit_opens():
+    folder = ROOT / "tests" / "stored" / "format1" / "interrupted_fit"
+    options, journal = fit_checkpoint.resumed(FitOptions(resume=str(folder)))
+    assert (options.data, options.outputs, options.units) == ("examples/tank.csv", "level", 2)
+    assert journal.read("committee/4 units, start 0/round 0")["vector"].shape == (101,)
+    network = estimator.read_network(folder / fit_checkpoint.CHECKPOINT)
+    pump = np.loadtxt(TANK, delimiter=",", skiprows=1)[:800, 1]
+    assert network.input_scaling.mean == pytest.approx(pump.mean())
+
+
+def test_a_failed_check_is_not_called_proved(cli, hasty, monkeypatch):
+    monkeypatch.setattr(fit_module, "prove", lambda *_, **__: Obstacle("it was rejected"))
+    result = cli(*ON_TANK)
+    assert result.json["guarantee"] != "proved" and result.json["rate"] is None
+    assert "no proof: it was rejected" in result.out
+    assert estimator.load(result.folder).certificate is None
+
+
+def test_a_free_fit_claims_no_proof_and_leaves_global_state_alone(hasty):
+    state = torch.get_rng_state()
+    with torch.no_grad():
+        fitted = estimator.fit(*lag(400), prove=False, units=2)
+    assert (fitted.guarantee, fitted.trials.passed) == ("tested", fitted.trials.count)
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_noise_is_said_to_be_unexplained(cli, tmp_path, hasty):
+    np.savez(tmp_path / "noise.npz", u=lag(300, 1)[0], y=lag(300, 2)[0])
+    result = cli(*FIT, f"data={tmp_path / 'noise.npz'}", "inputs=u", "outputs=y", "units=1")
+    assert "explains little of y" in result.out
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["rows=:30"], "40 or more"),
+        (["test_rows=:"], "take up all the fitting rows"),
+        (["test_rows=900:", "test_inputs=time,pump"], "the test rows have 2"),
+        (["input_range=80,20"], "lower end first"),
+        (["rate=1"], "below 1"),
+        (["resume=nowhere"], "nothing to resume"),
+    ],
+)
+def test_bad_options_are_named(cli, options, cause):
+    result = cli(*ON_TANK, *options)
+    assert result.status == 2 and cause in result.err and not result.folder.exists()
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"), [("2500,,9.1\n", "an input is missing"), ("", "time")], ids=["input", "jump"]
+)
+def test_a_gap_in_the_log_is_never_bridged(cli, tmp_path, row, cause):
+    lines = TANK.read_text().splitlines(keepends=True)
+    (tmp_path / "gap.csv").write_text("".join([*lines[:501], row, *lines[502:]]))
+    result = cli(*FIT, f"data={tmp_path / 'gap.csv'}", *ON_TANK[3:])
+    assert result.status == 2 and cause in result.err
+
+
+@pytest.mark.parametrize(
+    ("log", "options", "cause"),
+    [
+        ((np.ones(200), lag(200)[1]), {}, "no input changes"),
+        ((lag(200)[0], np.ones(200)), {}, "no output changes"),
+        ((np.eye(200)[:, :40], lag(200)[1]), {}, "up to 32 inputs"),
+        (lag(200), {"starts": range(0, 200, 5)}, "10 rows or more"),
+        (lag(200), {"units": 25}, "from 1 to 24"),
+        (lag(200), {"test_inputs": np.ones(99)}, "both"),
+    ],
+)
+def test_bad_arrays_are_named(log, options, cause):
+    with pytest.raises(InputError, match=cause):
+        estimator.fit(*log, **options)
