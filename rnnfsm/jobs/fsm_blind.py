@@ -39,8 +39,6 @@ class _Source:
 def run(options: BlindOptions, run: Run) -> Report:
     if options.inputs is not None:
         raise InputError("fsm_blind takes no inputs=; if they were recorded, use fsm_learn")
-    if options.device not in ("cpu", "auto"):
-        raise InputError(f"device={options.device}: fsm_blind runs on the CPU only")
     reference = None if options.machine is None else binary_part(read_machine(options.machine))
     if options.data is not None:
         source = _read(options)
