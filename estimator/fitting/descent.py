@@ -1,6 +1,8 @@
 """Levenberg-Marquardt steps on the simulation error, behind a barrier if there is one.
 
-loss(θ, starts) = log(mean square error) + ridge·‖θ − prior‖² + λ·‖starts‖² + weight·b(θ)
+The loss of the weights θ and the recordings' starts s is
+
+    log(mean square error) + ridge·‖θ − prior‖² + λ·‖s‖² + weight·b(θ).
 """
 
 import math

@@ -42,7 +42,7 @@ class Fit:
     reason: str | None  # why there is no proof
     trials: Trials | None  # run only without a proof
     input_range: Floats  # (inputs, 2): what the guarantee covers
-    validation_rmse: Floats  # (outputs,), before the last round took in the validation rows
+    validation_rmse: Floats  # (outputs,), before the last rounds took in the validation rows
     free_validation_rmse: Floats  # the same for the fit without a constraint
     test: Scores
     free_test_rmse: Floats  # (outputs,): `test_rmse` of the fit without a constraint
@@ -205,4 +205,4 @@ def _certify(
     gain, scalings = (part.numpy() for part in gain_and_scalings(point.weights, evidence))
     system = proof_system(network, constraint.low, constraint.high)
     box = reach(system, sweeps=SWEEPS, joint=False)
-    return prove(system, gain=gain, scalings=scalings, box=box)
+    return prove(system, gain=gain, scalings=scalings, box=box, rate=constraint.rate)

@@ -59,9 +59,8 @@ def _misses(network: Network, inputs: Floats, outputs: Floats, gain: Floats) -> 
     """(horizon, origins, outputs) in the network's units; zero where nothing was measured."""
     observer, misses = Observer(network, gain.reshape(network.cells, -1)), []
     for first in np.linspace(0, len(inputs) // 2, STARTS).astype(int):
-        u, y = (
-            side[first : first + max(len(inputs) // 2, 3 * HORIZON)] for side in (inputs, outputs)
-        )
+        rows = slice(first, first + max(len(inputs) // 2, 3 * HORIZON))
+        u, y = inputs[rows], outputs[rows]
         origins = spread(min(50, len(u) // 4), len(u) - HORIZON, MOST_ORIGINS)
         misses.append(forecast_misses(observer, observer.run(u, y), u, y, origins))
     return np.nan_to_num(np.hstack(misses)) / np.asarray(network.output_scaling.scale)

@@ -47,10 +47,11 @@ class WalledQuadratic:
         total, wall = slope + self._push, self._wall
         hessian = 2 * self._curvature + wall.hessian
         for _ in range(TRIES):
-            root = torch.linalg.cholesky(hessian + self._damping * torch.eye(len(hessian)))
-            move = -_inverse_times(
-                root, [(s, y + self._damping * s) for s, y in self._pairs], total
-            )
+            root, failed = torch.linalg.cholesky_ex(hessian + self._damping * torch.eye(len(total)))
+            if failed:  # by rounding
+                return False
+            pairs = [(s, y + self._damping * s) for s, y in self._pairs]
+            move = -_inverse_times(root, pairs, total)
             if (promised := float(total @ move) / 2) > -1e-6:
                 return False
             here = (wall.point + self._step + move).requires_grad_()

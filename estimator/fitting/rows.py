@@ -8,7 +8,7 @@ from estimator.network import Record
 from rnnlab.errors import InputError
 
 MOST_INPUTS, MOST_OUTPUTS, MOST_ROWS = 32, 12, 2_000_000
-FEWEST_MEASURED = 40  # of each output
+FEWEST_MEASURED, FEWEST_IN_ONE = 40, 20  # of each output: in all, and in one recording
 TEST_SHARE, FEWEST_TEST_ROWS = 0.2, 75
 
 
@@ -43,8 +43,10 @@ def check_fitting(records: Sequence[Record]) -> None:
             f"and a fit needs {FEWEST_MEASURED} or more; record for longer"
         )
     longest = np.max([np.isfinite(y).sum(axis=0) for _, y in records], axis=0)
-    if longest.min() < 10:
-        raise InputError(f"no recording measures output {longest.argmin()} on 10 rows or more")
+    if longest.min() < FEWEST_IN_ONE:
+        raise InputError(
+            f"no recording measures output {longest.argmin()} on {FEWEST_IN_ONE} rows or more"
+        )
     for name, values in (("input", inputs), ("output", outputs)):
         if (np.nanmax(values, axis=0) == np.nanmin(values, axis=0)).all():
             raise InputError(f"no {name} changes on the fitting rows, so there is nothing to learn")

@@ -11,6 +11,7 @@ from estimator.fitting.jacobian import CHUNK
 from estimator.fitting.weights import Weights
 
 WINDOW = 512
+UNSCORED = 128  # rows at the start of each recording of a long log
 LEADS = (64, 128, 256, 512, 1024, 2048)
 PLENTY = 4096  # the rows in one step; a log with half as many, or fewer, is short
 
@@ -74,9 +75,12 @@ class Recordings:
 
     def settled(self) -> "Recordings":
         """A long log without its first outputs: it can spare them, and seldom revisits a start."""
+        if self.short:
+            return self
         outputs = tuple(y.clone() for y in self.outputs)
-        for y in () if self.short else outputs:
-            y[: min(LEADS[1], len(y) // 4)] = torch.nan
+        for y in outputs:
+            first_quarter = y.isfinite().cumsum(0) <= y.isfinite().sum(0) // 4
+            y[:UNSCORED].masked_fill_(first_quarter[:UNSCORED], torch.nan)
         return Recordings(self.inputs, outputs)
 
     def split(self) -> tuple["Recordings", "Recordings"]:

@@ -31,6 +31,7 @@ def prove(
     gain: Array | None = None,
     scalings: Array | None = None,
     box: Box | None = None,
+    rate: float = 1.0,
     solver: Literal["descent", "scs"] = "descent",
     monitor: Monitor = SILENT,
 ) -> Certificate | Obstacle:
@@ -38,7 +39,7 @@ def prove(
 
     `noise`, the largest error of each measurement, is weighed against the rate. A given `gain` is
     kept. `scalings` and `box` are those of a `contraction` that was trained; if they hold already,
-    a certificate is certain. Every certificate returned has passed `check`.
+    a certificate is certain. None slower than `rate` is taken. Every one has passed `check`.
     """
     system.validate()
     noise = checked_limits(noise, system.outputs, "noise")
@@ -61,6 +62,7 @@ def prove(
     cost = BoundCost(half, gate_error(system, box), noise)
     search = _with_scs if solver == "scs" else _with_descent
     closed, opened, nearest = search(condition, cost, start, gain is None, monitor)
+    closed = [each for each in closed if evidence_of(condition, each).rate <= rate]
     best, open_loop = _cheapest(condition, cost, closed), _cheapest(condition, cost, opened)
     if best is None:
         return stalled(system, box, condition, nearest)

@@ -146,6 +146,18 @@ def test_a_free_fit_claims_no_proof_and_leaves_global_state_alone(hasty):
     assert torch.equal(state, torch.get_rng_state())
 
 
+def test_an_output_measured_only_at_first_is_still_validated(hasty):
+    inputs, outputs = lag(3000)
+    outputs[60:] = np.nan
+    fitted = estimator.fit(inputs, outputs, units=1)
+    assert np.isfinite(fitted.validation_rmse).all() and np.isnan(fitted.test_rmse).all()
+
+
+def test_the_proof_has_the_rate_and_range_that_were_asked_for(cli, hasty):
+    found = cli(*ON_TANK, "rate=0.9", "input_range=0,100").json
+    assert found["rate"] <= 0.9 and found["input_range"] == [[0, 100]]
+
+
 def test_noise_is_said_to_be_unexplained(cli, tmp_path, hasty):
     np.savez(tmp_path / "noise.npz", u=lag(300, 1)[0], y=lag(300, 2)[0])
     result = cli(*FIT, f"data={tmp_path / 'noise.npz'}", "inputs=u", "outputs=y", "units=1")
@@ -184,7 +196,7 @@ def test_a_gap_in_the_log_is_never_bridged(cli, tmp_path, row, cause):
         ((np.ones(200), lag(200)[1]), {}, "no input changes"),
         ((lag(200)[0], np.ones(200)), {}, "no output changes"),
         ((np.eye(200)[:, :40], lag(200)[1]), {}, "up to 32 inputs"),
-        (lag(200), {"starts": range(0, 200, 5)}, "10 rows or more"),
+        (lag(200), {"starts": range(0, 200, 5)}, "20 rows or more"),
         (lag(200), {"units": 25}, "from 1 to 24"),
         (lag(200), {"test_inputs": np.ones(99)}, "both"),
     ],
