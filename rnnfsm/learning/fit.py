@@ -124,7 +124,11 @@ def lay_over(rows: Rows, tables: Tables, random: np.random.Generator) -> Fit:
         np.ascontiguousarray(emission), opening, leak, landing, cell, target[cell], weight
     )
     path = draw_path(rows, model, random)
-    return Fit(rows, tables, path.states, path.sure, path.loss + float(tables.lengths.sum()))
+    # A cell without a target leads anywhere once; after that, it jumps like any other.
+    taken = np.bincount((rows.inputs * size + path.states)[rows.linked], minlength=len(target))
+    reused = np.maximum(taken[target == UNDEFINED] - 1, 0).sum()
+    length = path.loss + tables.lengths.sum() - reused * np.log(JUMP)
+    return Fit(rows, tables, path.states, path.sure, float(length))
 
 
 def _code(table: Integers, kinds: int) -> Floats:

@@ -87,7 +87,7 @@ class Search:
             before = self.best.fit.length
             moves[turn % len(moves)]()
             self.monitor.scalar(f"search/nats on {len(self.rows)} rows", self.best.fit.length, step)
-            worth = max(5.0, 0.02 * (before - self.draft_length))
+            worth = max(5.0, 0.02 * (before - self.draft_length * (not self.best.hopeless)))
             if (
                 self.best.fit.length < before - worth
                 or self.draft_length < 0.98 * record - TOLERANCE
@@ -101,7 +101,7 @@ class Search:
         drafting: list[Move] = [self._split_draft, self._coarsen_draft, self._latch_draft]
         finishing: list[Move] = [self._add_twin, self._rebuild, self._split_best, self._latch_best]
         if self.best.hopeless:
-            return drafting, PATIENCE * scale / 3
+            return [*drafting, self._remember], PATIENCE * scale / 3
         if self.best.fit.length > FAR * self.draft_length and not self.best.explains:
             return [*drafting, self._remember, self._add_twin], PATIENCE * scale / 2
         if not self.best.explains:
@@ -169,7 +169,8 @@ class Search:
         labels = relabel(rows, labels, (1,) * 4 + (SHARP,) * 3, random)[0]
         labels, length = relabel(rows, merge(rows, labels), (SHARP, SHARP, 1), random)
         usual = tally_targets(rows, labels).commonest()[labels, rows.inputs][rows.linked]
-        if np.count_nonzero(usual != labels[rows.linked + 1]) <= NEARLY_CERTAIN * len(rows):
+        uncertain = np.count_nonzero(usual != labels[rows.linked + 1]) / len(rows)
+        if uncertain <= NEARLY_CERTAIN or self.best.hopeless:
             fit = self._polish(labels)
             if fit.length < length:
                 labels, length = renumber(fit.states), fit.length
