@@ -24,7 +24,6 @@ TRIES = 6
 CORRECTIONS = 4
 DAMPING_LIMITS = (1e-6, 1e4)
 FLOOR = 1e-9  # added to the mean square, where float32 ends
-START_RIDGE = 0.3  # shared among the recordings
 EVIDENCE_SHARE = 0.01  # of the ridge, on the constraint's own variables
 
 
@@ -56,6 +55,7 @@ class Objective:
     matrix: Matrix | None  # of the barrier
     ridge: float = 1.0
     weight: float = 1.0
+    anchor: float = 0.0  # the least λ
 
     @property
     def boldness(self) -> float:
@@ -71,13 +71,14 @@ class Objective:
         ridges[len(point.free) :] *= EVIDENCE_SHARE
         return ridges
 
-    def start_ridge(self, point: Point) -> float:
-        """λ. It is firm, so that the zero state, where simulations begin, is one of the plant's."""
-        return max(self.ridge, START_RIDGE / len(point.starts))
+    @property
+    def start_ridge(self) -> float:
+        """λ."""
+        return max(self.ridge, self.anchor)
 
     def without_barrier(self, point: Point, residuals: Tensor) -> float:
         size = self.ridges(point) @ (point.vector - self.prior).square()
-        size += self.start_ridge(point) * point.starts.square().sum()
+        size += self.start_ridge * point.starts.square().sum()
         return math.log(float(residuals.square().mean()) + FLOOR) + float(size)
 
 
@@ -133,7 +134,7 @@ class _Step:
         inverse, response, model = self._model(damping)
         for _ in range(CORRECTIONS):
             by_weights, by_start = (part / self.total for part in linear.pull_back(residuals))
-            by_start += objective.start_ridge(point) * point.starts[linear.recordings]
+            by_start += objective.start_ridge * point.starts[linear.recordings]
             gradient = objective.ridges(point) * (point.vector - objective.prior)
             gradient[:count] += by_weights - by_start.flatten() @ response.flatten(0, 1)
             step, rise = model.solve(gradient)
@@ -158,8 +159,7 @@ class _Step:
         """
         size, extra = self.point.starts.shape[1], len(self.point.evidence)
         own, cross = (self.linear.coupling / self.total).tensor_split([size], dim=-1)
-        ridge = self.objective.start_ridge(self.point)
-        inverse = torch.linalg.inv(own + (ridge + damping) * torch.eye(size))
+        inverse = torch.linalg.inv(own + (self.objective.start_ridge + damping) * torch.eye(size))
         response = inverse @ cross
         curvature = self.linear.gram / self.total - cross.flatten(0, 1).T @ response.flatten(0, 1)
         sizes = self.linear.gram.diagonal()

@@ -16,6 +16,7 @@ from estimator.fitting.committee import Committee
 from estimator.fitting.constraint import Constraint
 from estimator.fitting.descent import Objective, Point, descend
 from estimator.fitting.journal import Arrays, Journal
+from estimator.fitting.plant import AMPLITUDE
 from estimator.fitting.weights import Weights, neutral_weights, random_weights
 from estimator.fitting.windows import LEADS, PLENTY, Recordings
 from rnnlab.monitor import SILENT, Monitor
@@ -23,6 +24,7 @@ from rnnlab.monitor import SILENT, Monitor
 STEPS = 6
 FIRST_RIDGE, RIDGE_RATIO = 25.0, 2.5  # the first is divided by the number of rows
 FIRST_WEIGHT, WEIGHT_RATIO, LEAST_WEIGHT = 0.03, 1.7, 3e-4  # of the barrier
+ANCHOR = 0.3  # a firm ridge on the starts, shared among the recordings
 _STORED = ("damping", "lead", "training", "validation", "straying")
 
 
@@ -111,9 +113,20 @@ class Trainer:
         starts = neutral.vector.new_zeros(len(self.recordings.inputs), 2 * units)
         point = Point(weights, movable.vector.nonzero()[:, 0], evidence, starts)
         matrix = _matrix_of(self.constraint, point) if self.constraint else None
-        objective = Objective(replace(point, weights=neutral).vector, matrix)
+        objective = Objective(replace(point, weights=neutral).vector, matrix, anchor=self._anchor())
         unknown = torch.full((outputs,), math.inf)
         return Stage(name, point, objective, 1.0, LEADS[0], unknown, unknown, 0.0)
+
+    def _anchor(self) -> float:
+        """Simulations and observers begin at the zero state, so it should be usual for the plant.
+
+        It is tied to the recordings' starts, unless a short log opens far from its mean, as on a
+        cold start.
+        """
+        outputs = self.recordings.outputs
+        opening = torch.cat([y[:10] for y in outputs]).nanmean(dim=0)
+        unusual = self.recordings.short and bool((opening.abs() > AMPLITUDE).any())
+        return 0.0 if unusual else ANCHOR / len(outputs)
 
     def _round(self, stage: Stage, number: int, *, final: bool) -> Stage:
         key = f"{stage.name}/{'final' if final else 'round'} {number}"

@@ -13,6 +13,7 @@ from estimator.fitting.descent import Objective, Point, descend
 from estimator.fitting.jacobian import jacobian
 from estimator.fitting.linearisation import linearise
 from estimator.fitting.rows import hold_out
+from estimator.fitting.trainer import Trainer
 from estimator.fitting.weights import Weights, neutral_weights, random_weights
 from estimator.fitting.windows import Recordings
 from rnnlab.devices import threads
@@ -152,3 +153,10 @@ def test_a_wild_member_does_not_sway_the_committee():
     members = [sound, sound, wild, sound]
     committee = Committee(members, members, recordings_of(sound, torch.zeros(2, 6), (300, 90)))
     assert committee.straying(sound) < 1e-12 < 1e-2 < committee.straying(wild)
+
+
+@pytest.mark.parametrize(("first", "tied"), [(0.0, True), (-0.3, False)])
+def test_the_zero_state_is_not_tied_to_a_cold_start(first, tied):
+    outputs = first * torch.exp(-torch.arange(64.0) / 20)[:, None]
+    trainer = Trainer(Recordings((normal(0, 64, 1).float(),), (outputs,)), memory=20)
+    assert (next(trainer.path("free", 1, 0)).objective.anchor > 0) == tied
