@@ -23,7 +23,7 @@ def counter_patterns(misses: Misses) -> list[Pattern]:
 
 
 def _cleared(misses: Misses, events: dict[str, Mask]) -> Iterator[Pattern]:
-    counted = list(events.items())[: EVENTS + 2]
+    counted = list(events.items())[: EVENTS + 1]
     clearings = {f"the last of the {name}": rows for name, rows in counted[1:]}
     clearings |= {"the start": ~events["rows"], "a change of state": misses.moved}
     clearings["the last miss"] = misses.fit.misses
@@ -50,11 +50,6 @@ def _events(fit: Fit) -> dict[str, Mask]:
     """What a counter might count: rows, input bits, inputs, states and transitions."""
     rows = fit.rows
     events = {"rows": np.ones(len(rows), bool)}
-    onsets = np.roll(fit.misses, -1) & ~fit.misses
-    expected = np.bincount(rows.inputs, minlength=rows.width) * onsets.mean()
-    leading = np.bincount(rows.inputs[onsets], minlength=rows.width) > expected + 2 * expected**0.5
-    if leading.sum() > 1:  # a counter may count any of several inputs
-        events["rows with an input that often precedes a miss"] = leading[rows.inputs]
     for bit, column in enumerate(rows.bits.T[:EVENTS] if rows.width > 2 else []):
         for level in 1, 0:
             events[f"rows with input bit {bit} at {level}"] = (column == level)[rows.inputs]
