@@ -23,7 +23,7 @@ from estimator.fitting.search import search, with_committee
 from estimator.fitting.trainer import Trainer
 from estimator.fitting.weights import Weights
 from estimator.proof.norm_test import norm_test
-from estimator.proving import proof_system
+from estimator.runtime.proving import proof_system
 from rnnlab.devices import threads
 from rnnlab.logs import read_logs
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from estimator.model.weights import read_network
 from estimator.proof import Certificate, System, prove, reach
 from estimator.proof.checker import holds
 from estimator.proof.condition import condition_of
@@ -20,8 +21,7 @@ from estimator.proof.descent import Search
 from estimator.proof.lmi import SLOWEST, Inequality
 from estimator.proof.norm_test import norm_test
 from estimator.proof.scalings import evidence_of, first_guess
-from estimator.proving import out_of_scope, proof_system
-from estimator.weights import read_network
+from estimator.runtime.proving import out_of_scope, proof_system
 
 FIRST_SEED = 1000
 

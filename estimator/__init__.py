@@ -3,19 +3,19 @@
 from rnnlab.lazy import lazy_names
 
 _MODULES: dict[str, str] = {
-    "Estimates": "observer",
+    "Estimates": "runtime.observer",
     "Fit": "fitting.fit",
     "Journal": "fitting.journal",
-    "LSTMCell": "modules",
-    "LSTMObserver": "modules",
-    "Network": "network",
-    "Observer": "observer",
-    "Tracking": "tracking",
+    "LSTMCell": "runtime.modules",
+    "LSTMObserver": "runtime.modules",
+    "Network": "model.network",
+    "Observer": "runtime.observer",
+    "Tracking": "tracking.tracker",
     "fit": "fitting.fit",
-    "load": "storage",
-    "read_network": "weights",
-    "to_casadi": "export",
-    "track": "tracking",
+    "load": "runtime.storage",
+    "read_network": "model.weights",
+    "to_casadi": "runtime.export",
+    "track": "tracking.tracker",
     "run_paper": "paper",
 }
 

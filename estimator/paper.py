@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from estimator.modules import LSTMObserver
-from estimator.network import Floats, Layer, Network
-from estimator.observer import Observer
+from estimator.model.network import Floats, Layer, Network
 from estimator.proof import ErrorBound, Obstacle, System, prove
-from estimator.proving import proof_system
+from estimator.runtime.modules import LSTMObserver
+from estimator.runtime.observer import Observer
+from estimator.runtime.proving import proof_system
 from rnnlab.errors import InputError
 from rnnlab.monitor import SILENT, Monitor
 

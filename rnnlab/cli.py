@@ -52,8 +52,8 @@ def main(script: str, arguments: Sequence[str]) -> int:
         reasons = [str(each).partition("\n")[0] for each in (error, error.__cause__) if each]
         print("error:", ": ".join(filter(None, reasons)), file=sys.stderr)
         return BAD_INPUT
-    except KeyboardInterrupt:
-        print("interrupted: no result.json was written", file=sys.stderr)
+    except KeyboardInterrupt as interrupt:
+        print("interrupted: no result.json was written", *interrupt.args, sep="; ", file=sys.stderr)
         return INTERRUPTED
     return 0
 

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from estimator.design import design_gain
 from estimator.fitting.constraint import SWEEPS, Contraction, gain_and_scalings
 from estimator.fitting.descent import Point
 from estimator.fitting.gain import tuned_evidence
@@ -20,12 +19,13 @@ from estimator.fitting.scores import Scores, score, simulation_rmse
 from estimator.fitting.search import search, with_committee
 from estimator.fitting.trainer import Stage, Trainer
 from estimator.fitting.windows import PLENTY
-from estimator.network import Floats, Network, Record
-from estimator.observer import Observer
+from estimator.model.network import Floats, Network, Record
+from estimator.model.records import as_records, checked_range
 from estimator.proof import Certificate, Obstacle, prove, reach
-from estimator.proving import proof_system
-from estimator.records import as_records, checked_range
-from estimator.trials import Trials, held_out_trials
+from estimator.runtime.observer import Observer
+from estimator.runtime.proving import proof_system
+from estimator.tracking.design import design_gain
+from estimator.tracking.trials import Trials, held_out_trials
 from rnnlab.devices import resolve_device, threads
 from rnnlab.errors import InputError
 from rnnlab.monitor import SILENT, Monitor

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from estimator.forecasts import HORIZON, forecast_errors, root_mean_square
-from estimator.network import Floats, Network, Record
-from estimator.observer import Observer
+from estimator.model.network import Floats, Network, Record
+from estimator.runtime.observer import Observer
+from estimator.tracking.forecasts import HORIZON, forecast_errors, root_mean_square
 
 LEFT_OUT = 50  # rows at the start of each test recording
 

@@ -1,6 +1,8 @@
 """What an interrupted `lstm_fit` leaves: its best network so far, and the journal to resume."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -8,9 +10,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from estimator.fitting.journal import Journal
-from estimator.network import Network
+from estimator.model.network import Network
+from estimator.model.weights import state_dict
 from estimator.options import FitOptions
-from estimator.weights import state_dict
 from rnnlab.errors import InputError
 from rnnlab.run import Run
 
@@ -26,6 +28,16 @@ def write(run: Run, options: FitOptions, journal: Journal, best: Network) -> Non
     }
     run.write_bytes(JOURNAL, save(journal.arrays, about))
     run.write_bytes(CHECKPOINT, save(state_dict(best), {"format": FORMAT}))
+
+
+@contextmanager
+def offering_to_resume(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        if (run.folder / JOURNAL).exists():
+            raise KeyboardInterrupt(f"go on with experiment=lstm_fit resume={run.folder}") from None
+        raise
 
 
 def remove(run: Run) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from estimator.fitting.scores import LEFT_OUT, Scores
-from estimator.network import Floats
+from estimator.model.network import Floats
 from estimator.options import FitOptions
 from rnnlab.figures import literal, new_figure
 from rnnlab.logs import Log

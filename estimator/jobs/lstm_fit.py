@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from estimator import storage
 from estimator.jobs import fit_checkpoint
 from estimator.jobs.fit_report import report, simulation_figure
 from estimator.options import FitOptions
-from estimator.plots import forecast_figure
+from estimator.runtime import storage
+from estimator.tracking.plots import forecast_figure
 from rnnlab.errors import InputError
 from rnnlab.logs import Log, read_logs
 from rnnlab.options import parse_numbers
@@ -29,18 +29,19 @@ def run(options: FitOptions, run: Run) -> Report:
     from estimator.fitting.fit import fit  # torch loads only once the input is known to be good
 
     journal.keep = partial(fit_checkpoint.write, run, options)
-    result = fit(
-        **_arrays(logs, ""),
-        **_arrays(test_logs, "test_"),
-        prove=options.prove,
-        units=options.units,
-        input_range=ends,
-        rate=options.rate,
-        journal=journal,
-        device=options.device,
-        seed=options.seed,
-        monitor=run,
-    )
+    with fit_checkpoint.offering_to_resume(run):
+        result = fit(
+            **_arrays(logs, ""),
+            **_arrays(test_logs, "test_"),
+            prove=options.prove,
+            units=options.units,
+            input_range=ends,
+            rate=options.rate,
+            journal=journal,
+            device=options.device,
+            seed=options.seed,
+            monitor=run,
+        )
     for name, data in storage.observer_files(result.observer).items():
         run.write_bytes(name, data)
     names, test = logs[0].output_names, result.test

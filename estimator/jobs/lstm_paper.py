@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from estimator.options import PaperOptions
 from estimator.paper import PaperRun, design_paper_observer, run_paper
-from estimator.storage import load, observer_files
+from estimator.runtime.storage import load, observer_files
 from rnnlab.figures import new_figure
 from rnnlab.run import Report, Run
 

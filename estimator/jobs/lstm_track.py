@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from estimator import storage
-from estimator.copies import simulated_log
-from estimator.gains import Schedule
 from estimator.jobs.track_report import report
-from estimator.network import Floats, Network
-from estimator.observer import Observer
+from estimator.model.network import Floats, Network
+from estimator.model.records import checked_noise_bound, checked_range
+from estimator.model.weights import read_network, state_dict
 from estimator.options import TrackOptions
-from estimator.plots import comparison_figure, states_figure
 from estimator.proof import Certificate
-from estimator.records import checked_noise_bound, checked_range
-from estimator.tracking import Tracking, track
-from estimator.weights import read_network, state_dict
+from estimator.runtime import storage
+from estimator.runtime.gains import Schedule
+from estimator.runtime.observer import Observer
+from estimator.tracking.copies import simulated_log
+from estimator.tracking.plots import comparison_figure, states_figure
+from estimator.tracking.tracker import Tracking, track
 from rnnlab.errors import InputError
 from rnnlab.logs import Log, read_logs
 from rnnlab.options import parse_numbers

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from estimator.assessment import Comparison
-from estimator.equations import basis
-from estimator.gains import Schedule
-from estimator.network import Floats
-from estimator.plots import LABELS
-from estimator.tracking import Tracking, kind_of
-from estimator.trials import STARTUP, state_error
+from estimator.model.equations import basis
+from estimator.model.network import Floats
+from estimator.runtime.gains import Schedule
+from estimator.tracking.assessment import Comparison
+from estimator.tracking.plots import LABELS
+from estimator.tracking.tracker import Tracking, kind_of
+from estimator.tracking.trials import STARTUP, state_error
 from rnnlab.logs import Log
 from rnnlab.run import Report
 

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 import torch
 
-from estimator.export import to_casadi
-from estimator.gains import Kalman, Schedule
-from estimator.observer import Observer
+from estimator.model.weights import read_network
 from estimator.proof import prove
-from estimator.proving import proof_system
-from estimator.weights import read_network
+from estimator.runtime.export import to_casadi
+from estimator.runtime.gains import Kalman, Schedule
+from estimator.runtime.observer import Observer
+from estimator.runtime.proving import proof_system
 from rnnlab.errors import InputError
 
 SCALING = {
@@ -132,6 +132,6 @@ def test_a_kalman_filter_is_refused():
 
 def test_a_missing_casadi_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "casadi", None)
-    monkeypatch.delitem(sys.modules, "estimator.export")
+    monkeypatch.delitem(sys.modules, "estimator.runtime.export")
     with pytest.raises(ImportError, match=r'pip install "\.\[casadi\]"'):
-        __import__("estimator.export")
+        __import__("estimator.runtime.export")

@@ -110,6 +110,7 @@ def test_an_interrupted_fit_resumes_to_the_same_result(cli, hasty, monkeypatch):
         patch.setattr(fit_checkpoint, "write", interrupt)
         cut = cli(*ON_TANK, "seed=3")
     assert cut.status != 0 and not (cut.folder / "result.json").exists()
+    assert f"resume={cut.folder}" in cut.err
     assert estimator.read_network(cut.folder / fit_checkpoint.CHECKPOINT).cells == 2
 
     steps, descend = [], trainer.descend

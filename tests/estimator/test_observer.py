@@ -6,11 +6,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from estimator import LSTMCell, LSTMObserver, Observer, equations, read_network, scalar
-from estimator.forecasts import forecast_misses
-from estimator.gains import Kalman, Schedule
+from estimator import LSTMCell, LSTMObserver, Observer, read_network
+from estimator.model import equations
 from estimator.proof import Certificate, prove
-from estimator.proving import proof_system
+from estimator.runtime import scalar
+from estimator.runtime.gains import Kalman, Schedule
+from estimator.runtime.proving import proof_system
+from estimator.tracking.forecasts import forecast_misses
 from rnnlab.errors import InputError
 
 ARCHITECTURES = {

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from estimator.network import Floats, Network, Record
-from estimator.observer import Estimates
+from estimator.model.network import Floats, Network, Record
 from estimator.proof import Certificate, ErrorBound, written_rounding
 from estimator.proof.run_in import MOST_ROWS, run_in
-from estimator.proving import proof_system
+from estimator.runtime.observer import Estimates
+from estimator.runtime.proving import proof_system
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from estimator.network import Floats
-from estimator.tracking import Tracking
-from estimator.trials import state_error
+from estimator.model.network import Floats
+from estimator.tracking.tracker import Tracking
+from estimator.tracking.trials import state_error
 from rnnlab.figures import literal, new_figure
 
 SHOWN_ROWS, SHOWN_OUTPUTS, SHOWN_STATES = 300, 3, 6

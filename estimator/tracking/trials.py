@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from estimator.copies import run_copies
-from estimator.design import kalman_rows
-from estimator.gains import Kalman
-from estimator.network import Floats, Network, Record
-from estimator.observer import Observer
+from estimator.model.network import Floats, Network, Record
+from estimator.runtime.gains import Kalman
+from estimator.runtime.observer import Observer
+from estimator.tracking.copies import run_copies
+from estimator.tracking.design import kalman_rows
 
 TRIALS = 64
 LENGTHS = (250, 3000)  # a trial that has not passed after the first gets the second

@@ -7,9 +7,9 @@ with PyTorch's gates.
 import torch
 from torch import Tensor, nn
 
-from estimator import equations
-from estimator.observer import Observer
-from estimator.runtime import box_table
+from estimator.model import equations
+from estimator.runtime.layout import box_table
+from estimator.runtime.observer import Observer
 from rnnlab.errors import InputError
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from estimator.design import Designer, kalman_rows
-from estimator.forecasts import HORIZON, forecast_errors, root_mean_square
-from estimator.gains import Kalman, Schedule
-from estimator.network import Floats, Record
-from estimator.observer import Observer
-from estimator.trials import geometric_mean, startup_errors
+from estimator.model.network import Floats, Record
+from estimator.runtime.gains import Kalman, Schedule
+from estimator.runtime.observer import Observer
+from estimator.tracking.design import Designer, kalman_rows
+from estimator.tracking.forecasts import HORIZON, forecast_errors, root_mean_square
+from estimator.tracking.trials import geometric_mean, startup_errors
 
 HELD_OUT = 0.25  # the last share of each log, which no design sees
 SHORTEST_SPLIT = 200  # rows; a shorter log is not split

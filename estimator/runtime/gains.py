@@ -11,7 +11,7 @@ All are in the network's own units. With z = (x, features, 1) for the predicted 
 
 from dataclasses import dataclass
 
-from estimator.network import Floats
+from estimator.model.network import Floats
 from estimator.proof import Certificate
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from estimator import kernels, runtime
-from estimator.gains import Gain, Kalman, Schedule
-from estimator.network import Floats, Network
+from estimator.model.network import Floats, Network
+from estimator.model.records import as_log
 from estimator.proof import Certificate, check
-from estimator.proving import proof_system
-from estimator.records import as_log
+from estimator.runtime import kernels, layout
+from estimator.runtime.gains import Gain, Kalman, Schedule
+from estimator.runtime.proving import proof_system
 from rnnlab.errors import InputError
 
 
@@ -25,15 +25,15 @@ class Estimates:
 class Observer:
     """Tracks a network's state from its inputs and measured outputs.
 
-    `gain` is one of those in `estimator.gains`. A certificate is checked against the weights
+    `gain` is one of those in `gains`. A certificate is checked against the weights
     here, so an observer that holds one is proved.
     """
 
     def __init__(self, network: Network, gain: Gain = None) -> None:
         _check_gain(network, gain)
         self.network, self.gain = network, gain
-        self._arrays = runtime.network_arrays(network), runtime.gain_arrays(network, gain)
-        self._open_loop = runtime.gain_arrays(network, None)
+        self._arrays = layout.network_arrays(network), layout.gain_arrays(network, gain)
+        self._open_loop = layout.gain_arrays(network, None)
         widths = network.inputs, network.outputs, network.size, network.outputs
         self._row = tuple(np.zeros((1, width)) for width in widths)
         self._views = self._row[0][0], self._row[1][0], self._row[3][0]
@@ -51,7 +51,7 @@ class Observer:
 
     def reset(self) -> None:
         """Forget every row so far."""
-        self._memory = runtime.fresh_memory(self.network, self.gain)
+        self._memory = layout.fresh_memory(self.network, self.gain)
 
     def step(self, u: ArrayLike, y: ArrayLike | None = None) -> Floats:
         """Take one row, and return the output that was predicted before `y` was used.
@@ -76,7 +76,7 @@ class Observer:
 
     def run(self, inputs: ArrayLike, outputs: ArrayLike | None = None) -> Estimates:
         """Track a whole log from a fresh start. The state that `step` holds is left alone."""
-        memory = runtime.fresh_memory(self.network, self.gain)
+        memory = layout.fresh_memory(self.network, self.gain)
         return self._track(self._arrays[1], memory, inputs, outputs)
 
     def _track(

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from estimator.gains import Gain, Kalman, Schedule
-from estimator.kernels import Arrays
-from estimator.network import Floats, Network
+from estimator.model.network import Floats, Network
 from estimator.proof import Certificate
+from estimator.runtime.gains import Gain, Kalman, Schedule
+from estimator.runtime.kernels import Arrays
 
 _NONE = np.zeros((0, 0))
 

@@ -7,11 +7,11 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from estimator.gains import Gain, Kalman, Schedule
-from estimator.network import Floats
-from estimator.observer import Observer
+from estimator.model.network import Floats
+from estimator.model.weights import read_network, state_dict
 from estimator.proof import Certificate
-from estimator.weights import read_network, state_dict
+from estimator.runtime.gains import Gain, Kalman, Schedule
+from estimator.runtime.observer import Observer
 from rnnlab.errors import InputError
 
 FORMAT = "1"

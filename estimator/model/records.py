@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from estimator.network import Floats, Network, Record
+from estimator.model.network import Floats, Network, Record
 from rnnlab.errors import InputError
 
 

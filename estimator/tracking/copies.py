@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from estimator.network import Floats, Network, Record
-from estimator.observer import simulate
+from estimator.model.network import Floats, Network, Record
+from estimator.runtime.observer import simulate
 
 SETTLING = 500  # rows that a copy runs before it is first looked at
 STRETCH = 300  # the mean number of rows between jumps to another place in the log

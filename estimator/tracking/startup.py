@@ -13,10 +13,10 @@ hard starts do not set a noisy gain for all.
 import numpy as np
 from numpy.typing import NDArray
 
-from estimator.copies import LONGEST_GAP, Copies
-from estimator.equations import advance, basis, confine, measure, products
-from estimator.gains import Schedule
-from estimator.network import Floats, Network
+from estimator.model.equations import advance, basis, confine, measure, products
+from estimator.model.network import Floats, Network
+from estimator.runtime.gains import Schedule
+from estimator.tracking.copies import LONGEST_GAP, Copies
 from rnnlab.monitor import Monitor
 
 STAGES = 64

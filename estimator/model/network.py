@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from estimator.equations import Matrices
+from estimator.model.equations import Matrices
 from rnnlab.errors import InputError
 
 Floats = NDArray[np.float64]

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from estimator.network import Floats, Layer, Network, Scaling
-from estimator.weight_files import read_state_dict
+from estimator.model.network import Floats, Layer, Network, Scaling
+from estimator.model.weight_files import read_state_dict
 from rnnlab.errors import InputError
 
 MAX_STATE = 1024  # entries of c and h, over all layers

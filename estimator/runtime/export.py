@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from estimator import equations
-from estimator.gains import Kalman, Schedule, predictor_gain
-from estimator.kernels import AT_REST
-from estimator.network import Floats, Network
-from estimator.observer import Observer
+from estimator.model import equations
+from estimator.model.network import Floats, Network
 from estimator.proof import Certificate
-from estimator.runtime import box_table
+from estimator.runtime.gains import Kalman, Schedule, predictor_gain
+from estimator.runtime.kernels import AT_REST
+from estimator.runtime.layout import box_table
+from estimator.runtime.observer import Observer
 from rnnlab.errors import InputError
 
 try:

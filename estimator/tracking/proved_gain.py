@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from estimator.design import Designer
-from estimator.network import Floats, Network
-from estimator.observer import Observer
+from estimator.model.network import Floats, Network
 from estimator.proof import Certificate, Obstacle, prove
-from estimator.proving import out_of_scope, proof_system
+from estimator.runtime.observer import Observer
+from estimator.runtime.proving import out_of_scope, proof_system
+from estimator.tracking.design import Designer
 
 TOLERATED = 1.05  # how much worse than the open loop's a proved gain's forecasts may be
 WEAKENINGS = (0.3, 0.1, 0.0)

@@ -14,14 +14,14 @@ from functools import cached_property
 
 import numpy as np
 
-from estimator.copies import LONGEST_GAP, Copies, run_copies
-from estimator.equations import advance, basis, measure, products
-from estimator.forecasts import HORIZON, forecast_misses, root_mean_square, spread
-from estimator.gains import Kalman, Schedule
-from estimator.network import Floats, Network, Record
-from estimator.observer import Estimates, Observer
-from estimator.records import as_log
-from estimator.startup import STAGES, design_startup, regression
+from estimator.model.equations import advance, basis, measure, products
+from estimator.model.network import Floats, Network, Record
+from estimator.model.records import as_log
+from estimator.runtime.gains import Kalman, Schedule
+from estimator.runtime.observer import Estimates, Observer
+from estimator.tracking.copies import LONGEST_GAP, Copies, run_copies
+from estimator.tracking.forecasts import HORIZON, forecast_misses, root_mean_square, spread
+from estimator.tracking.startup import STAGES, design_startup, regression
 from rnnlab.monitor import SILENT, Monitor
 
 LEAST_NOISE = 0.01  # of the output's spread: a cleaner log still gets a gain that bears this much

@@ -1,7 +1,7 @@
 """The observers of `gains`, compiled, one row after another.
 
 The neurons' equations come from `equations`; here they are looped over in place. The working
-vector is z = (x, features, 1). `runtime` lays out the tuples of arrays that `track` takes.
+vector is z = (x, features, 1). `layout` lays out the tuples of arrays that `track` takes.
 
 numba's cache watches this file alone: after a change to `equations` or `scalar`, touch it.
 """
@@ -12,8 +12,7 @@ import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
-from estimator import scalar
-from estimator.equations import (
+from estimator.model.equations import (
     clamped_hidden,
     clip,
     confine,
@@ -22,7 +21,8 @@ from estimator.equations import (
     lstm_hidden,
     sigmoid,
 )
-from estimator.network import Floats
+from estimator.model.network import Floats
+from estimator.runtime import scalar
 
 Arrays = tuple[Any, ...]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from estimator.network import Floats, Network
+from estimator.model.network import Floats, Network
 from estimator.proof import System
 from rnnlab.errors import InputError
 

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from estimator.assessment import Comparison, Fit, compare, judge_fit, split, vetted
-from estimator.design import Designer
-from estimator.gains import Kalman, Schedule
-from estimator.log_bounds import error_bounds
-from estimator.network import Floats, Network, Record
-from estimator.observer import Estimates, Observer
+from estimator.model.network import Floats, Network, Record
+from estimator.model.records import as_records, checked_noise_bound, checked_range
+from estimator.model.weights import read_network
 from estimator.proof import Certificate, Obstacle
-from estimator.proved_gain import proved_gain
-from estimator.records import as_records, checked_noise_bound, checked_range
-from estimator.trials import Trials, held_out_trials
-from estimator.weights import read_network
+from estimator.runtime.gains import Kalman, Schedule
+from estimator.runtime.observer import Estimates, Observer
+from estimator.tracking.assessment import Comparison, Fit, compare, judge_fit, split, vetted
+from estimator.tracking.design import Designer
+from estimator.tracking.log_bounds import error_bounds
+from estimator.tracking.proved_gain import proved_gain
+from estimator.tracking.trials import Trials, held_out_trials
 from rnnlab.errors import InputError
 from rnnlab.monitor import SILENT, Monitor
 

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from estimator.equations import advance, measure
-from estimator.gains import predictor_gain
-from estimator.network import Floats
-from estimator.observer import Estimates, Observer
-from estimator.runtime import box_table
+from estimator.model.equations import advance, measure
+from estimator.model.network import Floats
+from estimator.runtime.gains import predictor_gain
+from estimator.runtime.layout import box_table
+from estimator.runtime.observer import Estimates, Observer
 
 HORIZON = 20
 MOST_ORIGINS = 1000

@@ -1,0 +1,1 @@
+"""A recurrent network: its equations, its weights and files, and the logs that it reads."""

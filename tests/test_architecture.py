@@ -1,0 +1,41 @@
+"""Imports go one way."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+# A module may import from its own layer and from those before it in its stack.
+STACKS = [
+    ["rnnlab", "rnnfsm", "rnnfsm.jobs"],
+    ["rnnlab"]
+    + [f"estimator.{name}" for name in ("options", "proof", "model", "runtime", "tracking")]
+    + [f"estimator.{name}" for name in ("fitting", "paper", "jobs")],
+]
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def layer(module, stack):
+    return max((i for i, name in enumerate(stack) if module.startswith(name)), default=len(stack))
+
+
+@pytest.mark.parametrize(
+    ("package", "stack"), [("rnnlab", STACKS[0]), ("rnnfsm", STACKS[0]), ("estimator", STACKS[1])]
+)
+def test_no_module_imports_a_later_layer(package, stack):
+    wrong = [
+        (module, name)
+        for path in (ROOT / package).rglob("*.py")
+        for module in [".".join(path.relative_to(ROOT).parts)]
+        for name in imports(path)
+        if name.startswith(("rnnfsm", "estimator")) and layer(name, stack) > layer(module, stack)
+    ]
+    assert wrong == []
