@@ -1,4 +1,4 @@
-"""Track the state of an LSTM or a state machine. `python estimate.py --help` lists the experiments."""
+"""Track an LSTM or a state machine. `python estimate.py --help` lists the experiments."""
 
 from rnnlab.cli import estimate
 

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from estimator.fitting.scores import LEFT_OUT, Scores
+from estimator.jobs.guarantee import counted, evidence_keys, proved_line
 from estimator.model.network import Floats
 from estimator.options import FitOptions
 from rnnlab.figures import literal, new_figure
@@ -26,10 +27,7 @@ def report(fit: "Fit", logs: Sequence[Log], options: FitOptions) -> Report:
     result = {
         "guarantee": fit.guarantee,
         "reason": fit.reason,
-        "rate": proof and proof.rate,
-        "open_loop_rate": proof and proof.open_loop_rate,
-        "trials": fit.trials and fit.trials.count,
-        "trials_passed": fit.trials and fit.trials.passed,
+        **evidence_keys(proof, fit.trials),
         "units": fit.network.cells,
         "recordings": [log.source for log in logs],
         "inputs": logs[0].input_names,
@@ -57,14 +55,11 @@ def report(fit: "Fit", logs: Sequence[Log], options: FitOptions) -> Report:
 
 def _guarantee(fit: "Fit", names: Sequence[str], *, asked: bool) -> Iterator[str]:
     if proof := fit.observer.certificate:
-        opened = proof.open_loop_rate
-        without = "no proof was found" if opened is None else f"{opened:.5g}"
-        yield f"guarantee: proved; the error falls at rate {proof.rate:.5g} (with K = 0: {without})"
+        yield proved_line(proof)
         pairs = zip(names, fit.input_range, strict=True)
         yield "input range: " + ", ".join(f"{n} from {a:.4g} to {b:.4g}" for n, (a, b) in pairs)
     elif trials := fit.trials:
-        counted = f"the error fell in {trials.passed} of {trials.count} held-out trials"
-        yield f"guarantee: {fit.guarantee}; {counted}"
+        yield f"guarantee: {fit.guarantee}; {counted(trials)}"
         if asked:
             yield f"no proof: {fit.reason}"
 
@@ -93,7 +88,7 @@ def _errors(fit: "Fit", names: Sequence[str], *, proving: bool) -> Iterator[str]
 
 def _cautions(fit: "Fit", names: Sequence[str]) -> Iterator[str]:
     if (fit.test.rmse > 2 * fit.test.primed_rmse).any():
-        yield f"most of the test RMSE is the unknown start, which outlasts the first {LEFT_OUT} rows"
+        yield f"the test RMSE is mostly the unknown start, which outlasts the first {LEFT_OUT} rows"
     if count := fit.test.rows_out_of_range:
         yield (
             f"out of range: the inputs of {count:,} test rows; no guarantee covers them "

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from estimator.jobs.guarantee import counted, evidence_keys, proved_line
 from estimator.model.equations import basis
 from estimator.model.network import Floats
 from estimator.runtime.gains import Schedule
@@ -28,10 +29,7 @@ def report(tracking: Tracking, logs: Sequence[Log], truth: Floats | None, *, kep
     result = {
         "guarantee": tracking.guarantee,
         "reason": tracking.reason,
-        "rate": proof and proof.rate,
-        "open_loop_rate": proof and proof.open_loop_rate,
-        "trials": trials and trials.count,
-        "trials_passed": trials and trials.passed,
+        **evidence_keys(proof, trials),
         "fits": tracking.fit.problem is None,
         "free_run_error": tracking.fit.error,
         "weakened": tracking.weakened,
@@ -68,16 +66,14 @@ def report(tracking: Tracking, logs: Sequence[Log], truth: Floats | None, *, kep
 def _guarantee(tracking: Tracking) -> Iterator[str]:
     proof, trials = tracking.observer.certificate, tracking.trials
     if proof is not None:
-        opened = proof.open_loop_rate
-        without = "no proof was found" if opened is None else f"{opened:.4g}"
-        yield f"guarantee: proved; the error falls at rate {proof.rate:.4g} (with K = 0: {without})"
+        yield proved_line(proof)
     elif trials is not None:
-        counted = f"the error fell in {trials.passed} of {trials.count} held-out trials"
+        outcome = counted(trials)
         if tracking.fit.problem:
-            counted = "these states are not the plant's"
+            outcome = "these states are not the plant's"
         elif trials.passed < trials.count:
-            counted += "; the outputs may not reveal the whole state"
-        yield f"guarantee: {tracking.guarantee}; {counted}"
+            outcome += "; the outputs may not reveal the whole state"
+        yield f"guarantee: {tracking.guarantee}; {outcome}"
         yield f"no proof: {tracking.reason}"
     if tracking.bound is not None:
         known = tracking.bound[~np.isnan(tracking.bound)]

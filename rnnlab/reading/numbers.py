@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from rnnlab.reading.table import Column
 
 MISSING = ("nan", "-nan", "na", "n/a", "#n/a", "null", "none")
+LARGEST = 1e30  # instruments write 9.9e37 for an overload
 _TRUTH = {"true": "1", "false": "0"}
 
 
@@ -18,7 +19,8 @@ def to_numbers(column: Column) -> NDArray[np.float64]:
         text = text.replace(_TRUTH).replace(MISSING, None)
         numbers = _with_decimal_points(column, text).cast(pl.Float64, strict=False)
         column.refuse(numbers.is_null() & text.is_not_null(), "is not a number")
-    column.refuse(numbers.is_infinite(), "is not a finite number")
+    overflow = numbers.fill_nan(0).abs() > LARGEST
+    column.refuse(overflow, "is not a finite measurement; if it marks an overload, empty the cell")
     return numbers.to_numpy()
 
 

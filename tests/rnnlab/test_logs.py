@@ -89,6 +89,7 @@ def test_thousands_marks(read):
         (CLEAN.replace("0.5", ""), "line 3, column 'u': an input is missing"),
         (CLEAN.replace("0.125", "high"), "line 4, column 'y': 'high' is not a number"),
         (CLEAN.replace("0.125", "inf"), "line 4.*not a finite"),
+        (CLEAN.replace("0.125", "9.9E+37"), "line 4.*overload"),
         (CLEAN.replace("2,2,", "2,"), "line 4: 2 fields"),
         (CLEAN.replace("0.5", "0,5"), "line 3: 4 fields"),
         ("u,y\n1,5,2,5\n0,5,3,5\n1,5,4,5\n", "line 1: the header has 2 fields.*decimal commas"),
