@@ -7,7 +7,6 @@ DATA is the folder of public data. Times are CPU seconds, so set OMP_NUM_THREADS
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -26,6 +25,12 @@ from rnnfsm.machine import THIN, Machine, numbered, positions
 FIRST_SEED = 7000
 ROWS = 20_000
 ROOT = Path(__file__).parents[1]
+# A small parent for each timed command: a child's peak memory starts at its parent's.
+METER = """import resource, subprocess, sys
+resource.setrlimit(resource.RLIMIT_CPU, (int(sys.argv[1]),) * 2)
+assert subprocess.run(sys.argv[2:]).returncode in (0, -9)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)"""
 
 
 def table(*columns):
@@ -111,6 +116,7 @@ def suite(data):
 def aalpy_learn(file, out):
     """State merging on all windows of 8 rows, then the likeliest output of each transition."""
     from aalpy.learning_algs import run_GSM
+    from aalpy.learning_algs.general_passive.DataHandler import CountOnPTADataHandler
     from aalpy.learning_algs.general_passive.ScoreFunctionsGSM import ScoreIOAlergiaWithEDSM
 
     rows = [tuple(row.split(",")) for row in Path(file).read_text().split("\n")[1:]]
@@ -119,6 +125,8 @@ def aalpy_learn(file, out):
         output_behavior="mealy",
         transition_behavior="stochastic",
         score_calc=ScoreIOAlergiaWithEDSM(0.05, True, True, True),
+        data_handler=CountOnPTADataHandler(),
+        data_format="io_traces",
     )
     transitions = [
         {"from": state.state_id, "input": symbol, "to": target.state_id, "output": output}
@@ -131,7 +139,7 @@ def aalpy_learn(file, out):
     Path(out, "machine.json").write_text(json.dumps(stored))
 
 
-def race(true, rows, flip):
+def race(true, rows, flip, limit):
     """For both tools, from one CSV file: exact or not, and the whole process's seconds and MB."""
     trace = rnnfsm.simulate(true, rows, flip=flip, seed=FIRST_SEED).trace
     plain = from_tables(true.next_state, true.output)  # symbols that need no quoting
@@ -144,12 +152,17 @@ def race(true, rows, flip):
             (ours, [ROOT / "train.py", *options]),
             (theirs, [__file__, folder, "--aalpy", file, theirs]),
         ):
-            child = subprocess.Popen([sys.executable, *command], stdout=subprocess.DEVNULL)
-            usage = os.wait4(child.pid, 0)[2]
+            meter = sys.executable, "-c", METER, str(limit), sys.executable
+            seconds, kilobytes = map(
+                float, subprocess.check_output([*meter, *command]).split()[-2:]
+            )
+            if not out.exists():  # stopped after `limit` seconds
+                yield False, seconds, kilobytes / 1024
+                continue
             found = rnnfsm.read_machine(out)
             parts = (rnnfsm.minimise(restrict(found, part)) for part in recurrent_classes(found))
             exact = any(is_exact(part, plain) for part in parts)
-            yield exact, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+            yield exact, seconds, kilobytes / 1024
 
 
 def report_races(races):
@@ -161,11 +174,13 @@ def report_races(races):
 
 
 def peer(data):
-    report_races([race(core(machine), ROWS, 0.05) for machine in machines(data, "suite").values()])
+    report_races(
+        [race(core(machine), ROWS, 0.05, 20) for machine in machines(data, "suite").values()]
+    )
 
 
 def long(data):
-    report_races([race(core(machines(data, "suite")["dk14"]), 1_000_000, 0.01)])
+    report_races([race(core(machines(data, "suite")["dk14"]), 1_000_000, 0.01, 900)])
 
 
 def random(data):
