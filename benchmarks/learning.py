@@ -192,12 +192,14 @@ def random(data):
 
 
 def episodes(data):
-    table("Machine", *SUMMARY)
+    table("Machine", "Seed", *SUMMARY)
     for name, machine in machines(data, "episodes").items():
         true = rnnfsm.minimise(machine)
         sinks = (true.next_state == np.arange(len(true.states))[:, None]).all(axis=1)
         weights = np.where(sinks[true.next_state], 0.1, 1)
-        line(name, *Trial(true, 80_000, 0.02, 0, episode_length=20, weights=weights).summary())
+        for seed in range(3):
+            trial = Trial(true, 80_000, 0.02, seed, episode_length=20, weights=weights)
+            line(name, seed, *trial.summary())
 
 
 def large(data):

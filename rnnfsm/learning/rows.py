@@ -117,10 +117,12 @@ def sums(groups: Integers, values: NDArray[np.generic], size: int = 0) -> Floats
 def _occurring(symbols: Symbols, source: Integers, role: str) -> tuple[Integers, tuple[str, ...]]:
     codes = symbols.codes[source]
     seen = np.flatnonzero(np.bincount(codes[codes != UNKNOWN]))
-    if len(seen) > MAX_SYMBOLS:
+    limit = min(MAX_SYMBOLS, max(len(codes) * 9 // 10, 100))  # a symbol must recur to teach
+    if len(seen) > limit:
         raise InputError(
             f"the {role} {', '.join(symbols.columns) or 'sequence'} has {len(seen):,} distinct "
-            f"values, past the limit of {MAX_SYMBOLS:,}; is it a timestamp or an analogue signal?"
+            f"values, past the limit of {limit:,} for {len(codes):,} rows; "
+            "is it a timestamp or an analogue signal?"
         )
     names = tuple(symbols.alphabet[code] for code in seen)
     return np.where(codes == UNKNOWN, UNKNOWN, np.searchsorted(seen, codes)), names

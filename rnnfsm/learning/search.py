@@ -33,6 +33,7 @@ FAR = 1.3  # the ratio of the best length to the draft's, above which fine moves
 USUAL_ROWS = 20_000  # on more rows than this, the next two shrink
 PATIENCE = 40  # moves without a gain
 MAX_MOVES = 120
+LOOPS = 5  # inputs whose loops are opened in one move
 COUNTER_ROWS = 300_000  # counters are sought on no more rows; the verdict seeks them on all
 
 Move = Callable[[], object]
@@ -45,6 +46,10 @@ class _Best:
         self.fit, self.labels, self.twins = fit, renumber(fit.states), twins(fit)
         self.hopeless = fit.flip > MAX_FLIP
         self.clue_tried = False
+        loops = fit.rows.inputs[:-1][fit.states[1:] == fit.states[:-1]]
+        # Inputs whose loops have not been opened yet, the commonest last.
+        counts = np.bincount(loops)
+        self.loops = [int(symbol) for symbol in np.argsort(counts) if counts[symbol]]
 
     @cached_property
     def pattern(self) -> Pattern | None:
@@ -100,6 +105,7 @@ class Search:
         """The moves that suit the best machine, and how many may fail in a row."""
         drafting: list[Move] = [self._split_draft, self._coarsen_draft, self._latch_draft]
         finishing: list[Move] = [self._add_twin, self._rebuild, self._split_best, self._latch_best]
+        finishing.append(self._open_loop)
         if self.best.hopeless:
             return [*drafting, self._remember], PATIENCE * scale / 3
         if self.best.fit.length > FAR * self.draft_length and not self.best.explains:
@@ -129,10 +135,22 @@ class Search:
             if self._offer(tables) is self.best.fit:
                 break
 
+    def _open_loop(self) -> None:
+        """Let a loop lead to a twin. That often pays only once further twins have followed."""
+        best = self.best
+        for _ in range(min(LOOPS, len(best.loops))):
+            for tables in islice(twins(best.fit, best.loops.pop()), 2):
+                self._grow(polish(lay_over(self.rows, tables, self.random), self.random))
+            if self.best is not best:
+                break
+
     def _rebuild(self) -> None:
         """Forget the finer distinctions, and find them again with the evidence of all states."""
         labels = self._latch(self._coarsen(self.best.labels), int(self.random.integers(1, 4)))
-        fit = polish(lay_over(self.rows, harden(self.rows, labels), self.random), self.random)
+        self._grow(polish(lay_over(self.rows, harden(self.rows, labels), self.random), self.random))
+
+    def _grow(self, fit: Fit) -> None:
+        """Give another machine twins for as long as they pay, and keep it if it ends up best."""
         other, last = Search(fit, self.random, self.monitor), None
         while other.best is not last and other.best.fit.length < self.best.fit.length + REACH:
             last = other.best

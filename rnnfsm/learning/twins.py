@@ -20,11 +20,15 @@ EDGE_PRICE = 2.0  # nats to lead one edge to the twin
 WORTH = 6.0  # nats; the twin costs more, but polishing may lead further edges to it
 
 
-def twins(fit: Fit) -> Iterator[Tables]:
-    """Tables with more states, the most promising first."""
+def twins(fit: Fit, loop: int | None = None) -> Iterator[Tables]:
+    """Tables with more states, the most promising first.
+
+    A loop on the input `loop` counts as an entry too, as it may hide a step to the twin.
+    """
     rows, tables = fit.rows, fit.tables
     size, kinds = len(tables), len(rows.output_names)
     entered = (fit.states != np.roll(fit.states, 1)) | (rows.links != FOLLOWS)
+    entered |= np.roll(rows.inputs, 1) == loop
     entry = np.maximum.accumulate(entered * np.arange(len(rows)))
     at = rows.linked[rows.links[entry[rows.linked]] == FOLLOWS]
     pairs, group = np.unique(
@@ -51,7 +55,7 @@ def twins(fit: Fit) -> Iterator[Tables]:
     }
     for batch in [list(clear.values())] * (len(clear) > 1) + [[move] for move in moves]:
         if size + len(batch) <= rows.max_states:
-            yield _with_twins(tables, batch)
+            yield _with_twins(tables, batch, loop)
 
 
 def _best_sets(keys: Integers, gains: Floats) -> Iterator[Integers]:
@@ -63,7 +67,7 @@ def _best_sets(keys: Integers, gains: Floats) -> Iterator[Integers]:
         yield at[index == key]
 
 
-def _with_twins(tables: Tables, moves: list[tuple[int, int, Integers]]) -> Tables:
+def _with_twins(tables: Tables, moves: list[tuple[int, int, Integers]], loop: int | None) -> Tables:
     """A move is (cell, change, edges): a new target or, counting on past the states, output."""
     size, width = tables.target.shape
     lines = [*range(size), *(cell // width for cell, _, _ in moves)]
@@ -73,7 +77,7 @@ def _with_twins(tables: Tables, moves: list[tuple[int, int, Integers]]) -> Table
     target, output = target[lines], tables.output[lines]
     for twin, (cell, change, _) in enumerate(moves, size):
         state, symbol = divmod(cell, width)
-        target[twin, target[twin] == state] = twin
+        target[twin, (target[twin] == state) & (np.arange(width) != loop)] = twin
         if change < size:
             target[twin, symbol] = change
         else:

@@ -26,6 +26,7 @@ from rnnfsm.learning.tally import tally_targets
 from rnnfsm.learning.twins import twins
 from rnnfsm.simulation import replay
 from rnnfsm.trace import Trace
+from rnnlab.errors import InputError
 from rnnlab.monitor import SILENT
 
 
@@ -129,6 +130,21 @@ def test_a_missing_twin_is_proposed(random):
     assert (
         purity(polish(lay_over(rows, next(twins(merged)), random), random).states, states) > 0.999
     )
+
+
+def test_a_twin_is_found_behind_a_loop(random):
+    """State 2 is state 1 after input 1, and differs from it only in its output on input 2."""
+    target, output = [[1, 0, 0], [1, 2, 0], [2, 2, 0]], [[0, 1, 1], [1, 0, 0], [1, 0, 2]]
+    tables = np.array([target, output], np.int32)
+    rows, states = recording(rnnfsm.Machine(tuple("abc"), tuple("012"), tuple("012"), *tables))
+    merged = lay_over(rows, harden(rows, np.minimum(states, 1)), random)
+    assert next(twins(merged), None) is None
+    assert purity(lay_over(rows, next(twins(merged, loop=1)), random).states, states) > 0.999
+
+
+def test_a_timestamp_is_refused_in_a_short_recording_too():
+    with pytest.raises(InputError, match="timestamp"):
+        rnnfsm.learn(np.arange(500), np.arange(500) % 2)
 
 
 def test_the_prior_fills_in_a_regular_machine_and_not_a_random_one(random):
