@@ -24,8 +24,8 @@ from estimator.fitting.trainer import Trainer
 from estimator.fitting.weights import Weights
 from estimator.proof.norm_test import norm_test
 from estimator.runtime.proving import proof_system
-from rnnlab.devices import threads
 from rnnlab.logs import read_logs
+from rnnlab.threads import one_thread
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def under_norm_test(fitting, test, input_range, seed):
     constraint = NormTest(torch.tensor(abs(ends).max(axis=0)))
     recordings = units.recordings([fitting], "cpu")
     trainer = Trainer(recordings, memory_of([fitting]), constraint, seed=seed)
-    with threads(1):
+    with one_thread():
         network = units.network(search(with_committee(trainer))[1].weights)
     if not norm_test(proof_system(network, *ends)) < 1:
         raise RuntimeError("the network that was trained under the norm test fails it")

@@ -31,6 +31,7 @@ def estimate() -> None:
 
 
 def _start(script: str) -> None:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # libraries then start no idle pools of threads
     if isinstance(sys.stdout, TextIOWrapper):  # users' symbols may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(main(script, sys.argv[1:]))

@@ -1,8 +1,6 @@
 """Where torch runs."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import torch
 
@@ -29,14 +27,3 @@ def resolve_device(name: str, *, work: float = 0) -> torch.device:
             " use device=cpu or device=auto"
         )
     return device
-
-
-@contextmanager
-def threads(count: int) -> Iterator[None]:
-    """Limit torch's CPU threads for a while: on tiny tensors, more of them only wait."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)

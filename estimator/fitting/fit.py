@@ -1,8 +1,7 @@
 """From a plant's log to an LSTM and its observer, with a checked proof."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,9 +25,10 @@ from estimator.runtime.observer import Observer
 from estimator.runtime.proving import proof_system
 from estimator.tracking.design import design_gain
 from estimator.tracking.trials import Trials, held_out_trials
-from rnnlab.devices import resolve_device, threads
+from rnnlab.devices import resolve_device
 from rnnlab.errors import InputError
 from rnnlab.monitor import SILENT, Monitor
+from rnnlab.threads import one_thread
 
 MOST_UNITS = 24
 
@@ -71,6 +71,7 @@ class Fit:
         return float(own / free)
 
 
+@one_thread()
 def fit(
     inputs: ArrayLike,
     outputs: ArrayLike,
@@ -109,7 +110,7 @@ def fit(
 
     keeper = _Keeper(journal, scaling)
     trainer = Trainer(recordings, memory, None, None, seed, monitor, journal, keeper.note)
-    with _numerics():
+    with torch.enable_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         trainer = with_committee(trainer, units)
         stage, point = search(replace(trainer, constraint=constraint if prove else None), units)
         free_stage, free = search(trainer, units) if prove else (stage, point)
@@ -183,17 +184,6 @@ def _digest(records: Sequence[Record], ends: Floats, *settings: float | None) ->
     for array in (ends, *(side for record in records for side in record)):
         digest.update(array.tobytes())
     return digest.hexdigest()
-
-
-@contextmanager
-def _numerics() -> Iterator[None]:
-    """One thread, so that a seed gives one result on any number of cores; and no TF32."""
-    with (
-        threads(1),
-        torch.enable_grad(),
-        torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
-    ):
-        yield
 
 
 def _certify(

@@ -20,6 +20,7 @@ from estimator.tracking.proved_gain import proved_gain
 from estimator.tracking.trials import Trials, held_out_trials
 from rnnlab.errors import InputError
 from rnnlab.monitor import SILENT, Monitor
+from rnnlab.threads import one_thread
 
 OBSERVERS = ("gain", "ekf", "open_loop")
 
@@ -44,6 +45,7 @@ class Tracking:
     weakened: bool  # the held-out rows made the steady gain weaker, so they no longer test it
 
 
+@one_thread()
 def track(
     model: Any,
     inputs: ArrayLike,

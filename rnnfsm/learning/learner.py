@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from threadpoolctl import threadpool_limits
 
 from rnnfsm.learning.doubt import settle, transition_doubt
 from rnnfsm.learning.export import as_tables, export
@@ -14,9 +13,9 @@ from rnnfsm.learning.stages import Stages
 from rnnfsm.learning.verdict import Verdict, judge
 from rnnfsm.machine import UNDEFINED, Machine
 from rnnfsm.trace import Trace
-from rnnlab.devices import threads
 from rnnlab.monitor import SILENT, Monitor
 from rnnlab.symbols import Symbols
+from rnnlab.threads import one_thread
 
 HELD_OUT = 10  # the last tenth of the rows
 
@@ -52,7 +51,7 @@ def learn(
     `starts` lists the rows where episodes begin, and `reset` says that they share a start state.
     """
     trace = Trace.from_arrays(inputs, outputs, starts=starts)
-    with threads(1), threadpool_limits(1):  # the products are small, so more threads only wait
+    with one_thread():
         return _learn(trace, prepare(trace, reset), np.random.default_rng(seed), device, monitor)
 
 

@@ -15,9 +15,10 @@ from rnnfsm.paper.extraction import BITS, ROUNDING, Candidate, best_fitting, ext
 from rnnfsm.paper.scoring import SETTLING, Response, Score, measure_autocorrelation, respond, score
 from rnnfsm.paper.training import ROWS, STREAMS, train_literally, train_on_means
 from rnnfsm.simulation import simulate
-from rnnlab.devices import resolve_device, threads
+from rnnlab.devices import resolve_device
 from rnnlab.errors import InputError
 from rnnlab.monitor import SILENT, Monitor
+from rnnlab.threads import one_thread
 
 NAND = Machine(
     numbered(2),
@@ -83,7 +84,7 @@ def emulate_nand(
     goal = torch.as_tensor(target).to(network.weight)
     test = simulate(NAND, SETTLING + TEST_ROWS, seed=seed)
     inputs = test.trace.inputs.codes
-    with threads(1):
+    with one_thread():
         if literal:
             state = stationary_distribution(NAND, 0.5)[1]
             loss = train_literally(network, goal, state, updates, generator, monitor)

@@ -16,12 +16,12 @@ from estimator.fitting.rows import hold_out
 from estimator.fitting.trainer import Trainer
 from estimator.fitting.weights import Weights, neutral_weights, random_weights
 from estimator.fitting.windows import Recordings
-from rnnlab.devices import threads
+from rnnlab.threads import one_thread
 
 
 @pytest.fixture(autouse=True)
 def one_thread():
-    with threads(1):
+    with one_thread():
         yield
 
 
