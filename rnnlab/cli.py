@@ -1,5 +1,6 @@
 """The two entry points, and the one place where failures become a line and an exit status."""
 
+import gc
 import json
 import os
 import sys
@@ -34,7 +35,11 @@ def _start(script: str) -> None:
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # libraries then start no idle pools of threads
     if isinstance(sys.stdout, TextIOWrapper):  # users' symbols may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(main(script, sys.argv[1:]))
+    # The libraries' objects live to the end, so the collector need not scan them often, or at exit.
+    gc.set_threshold(200_000)
+    status = main(script, sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(script: str, arguments: Sequence[str]) -> int:

@@ -20,7 +20,7 @@ from rnnlab.threads import one_thread
 
 
 @pytest.fixture(autouse=True)
-def one_thread():
+def _on_one_thread():
     with one_thread():
         yield
 
