@@ -164,7 +164,8 @@ def _steps(
 
 
 def _refuse_oversampled(table: Table, used: Sequence[int], signals: Sequence[int]) -> None:
-    spare = [i for i in range(len(table.names)) if i not in used and i != find_time(table, used)]
+    taken = {*used, find_time(table, used)}
+    spare = [i for i in range(len(table.names)) if i not in taken]
     spare = sorted(spare, key=lambda i: not is_clock_name(table.names[i]))[:MAX_CLOCK_CANDIDATES]
     if not spare:
         return

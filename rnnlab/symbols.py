@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 UNKNOWN = -1
+MAX_SYMBOLS = 4096  # distinct ones among the inputs, or among the outputs
 
 
 @dataclass(frozen=True)

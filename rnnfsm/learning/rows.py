@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 
 from rnnfsm.trace import Trace
 from rnnlab.errors import InputError
-from rnnlab.symbols import UNKNOWN, Symbols
+from rnnlab.symbols import MAX_SYMBOLS, UNKNOWN, Symbols
 
 MAX_ROWS = 20_000_000
-MAX_SYMBOLS = 4096
 MAX_STATES = 512
 MAX_CELLS = 1 << 17  # states × inputs
 START_UP = 200  # rows, and at most a hundredth of an episode

@@ -7,9 +7,8 @@ import polars as pl
 from rnnlab.errors import InputError
 from rnnlab.reading.names import fold
 from rnnlab.reading.table import Column
-from rnnlab.symbols import UNKNOWN, Symbols
+from rnnlab.symbols import MAX_SYMBOLS, UNKNOWN, Symbols
 
-MAX_SYMBOLS = 4096
 _LOGIC = r"(?i)^[01xzu]+$"
 
 
