@@ -22,8 +22,8 @@ from estimator.fitting.scores import simulation_rmse
 from estimator.fitting.search import search, with_committee
 from estimator.fitting.trainer import Trainer
 from estimator.fitting.weights import Weights
+from estimator.observers.proving import proof_system
 from estimator.proof.norm_test import norm_test
-from estimator.runtime.proving import proof_system
 from rnnlab.logs import read_logs
 from rnnlab.threads import one_thread
 

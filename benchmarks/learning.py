@@ -19,8 +19,8 @@ from unittest.mock import patch
 import numpy as np
 
 import rnnfsm
-from rnnfsm.algebra import recurrent_classes, recurrent_part, restrict
-from rnnfsm.machine import THIN, Machine, numbered, positions
+from rnnfsm.machine.algebra import recurrent_classes, recurrent_part, restrict
+from rnnfsm.machine.mealy import THIN, Machine, numbered, positions
 
 FIRST_SEED = 7000
 ROWS = 20_000

@@ -19,12 +19,12 @@ from filterpy.kalman import ExtendedKalmanFilter
 from proofs import table
 
 from estimator import Observer, read_network, track
-from estimator.runtime.gains import Kalman
-from estimator.runtime.observer import simulate
-from estimator.tracking.assessment import design_rows
-from estimator.tracking.design import Designer
-from estimator.tracking.forecasts import forecast_errors
-from estimator.tracking.trials import geometric_mean, state_error
+from estimator.gains.assessment import design_rows
+from estimator.gains.design import Designer
+from estimator.gains.forecasts import forecast_errors
+from estimator.gains.trials import geometric_mean, state_error
+from estimator.observers.gains import Kalman
+from estimator.observers.observer import simulate
 
 NOISE, ROWS, STARTS, SETTLED = 0.01, 60, 60, 100
 TUNINGS = list(itertools.product((0.1, 0.3, 1.0), (1e-12, 1e-8, 1e-6, 1e-4)))  # P₀ and Q over Σ

@@ -13,7 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from estimator.model.weights import read_network
+from estimator.nn.weights import read_network
+from estimator.observers.proving import out_of_scope, proof_system
 from estimator.proof import Certificate, System, prove, reach
 from estimator.proof.checker import holds
 from estimator.proof.condition import condition_of
@@ -21,7 +22,6 @@ from estimator.proof.descent import Search
 from estimator.proof.lmi import SLOWEST, Inequality
 from estimator.proof.norm_test import norm_test
 from estimator.proof.scalings import evidence_of, first_guess
-from estimator.runtime.proving import out_of_scope, proof_system
 
 FIRST_SEED = 1000
 

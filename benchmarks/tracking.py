@@ -19,8 +19,8 @@ import polars as pl
 from aalpy.utils import load_automaton_from_file
 
 import rnnfsm
-from rnnfsm.algebra import recurrent_part
-from rnnfsm.simulation import simulate_fault
+from rnnfsm.machine.algebra import recurrent_part
+from rnnfsm.machine.simulation import simulate_fault
 from rnnlab.errors import InputError
 from rnnlab.symbols import Symbols
 

@@ -3,19 +3,19 @@
 from rnnlab.lazy import lazy_names
 
 _MODULES: dict[str, str] = {
-    "Estimates": "runtime.observer",
+    "Estimates": "observers.observer",
     "Fit": "fitting.fit",
     "Journal": "fitting.journal",
-    "LSTMCell": "runtime.modules",
-    "LSTMObserver": "runtime.modules",
-    "Network": "model.network",
-    "Observer": "runtime.observer",
-    "Tracking": "tracking.tracker",
+    "LSTMCell": "observers.modules",
+    "LSTMObserver": "observers.modules",
+    "Network": "nn.network",
+    "Observer": "observers.observer",
+    "Tracking": "gains.tracker",
     "fit": "fitting.fit",
-    "load": "runtime.storage",
-    "read_network": "model.weights",
-    "to_casadi": "runtime.export",
-    "track": "tracking.tracker",
+    "load": "observers.storage",
+    "read_network": "nn.weights",
+    "to_casadi": "observers.export",
+    "track": "gains.tracker",
     "run_paper": "paper",
 }
 

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from estimator.model.network import Floats, Layer, Network
+from estimator.nn.network import Floats, Layer, Network
+from estimator.observers.modules import LSTMObserver
+from estimator.observers.observer import Observer
+from estimator.observers.proving import proof_system
 from estimator.proof import ErrorBound, Obstacle, System, prove
-from estimator.runtime.modules import LSTMObserver
-from estimator.runtime.observer import Observer
-from estimator.runtime.proving import proof_system
 from rnnlab.errors import InputError
 from rnnlab.monitor import SILENT, Monitor
 

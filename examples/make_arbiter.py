@@ -6,7 +6,7 @@ From row 2000 on, the device forgets that it served A last. 1% of its outputs ar
 from pathlib import Path
 
 from rnnfsm import read_machine
-from rnnfsm.simulation import simulate_fault
+from rnnfsm.machine.simulation import simulate_fault
 
 ARBITER = """\
 # Inputs: req_a req_b. Outputs: grant_a grant_b. After a pause, a tie goes to the other side.

@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[1]
 STACKS = [
     ["rnnlab", "rnnfsm", "rnnfsm.jobs"],
     ["rnnlab"]
-    + [f"estimator.{name}" for name in ("options", "proof", "model", "runtime", "tracking")]
+    + [f"estimator.{name}" for name in ("options", "proof", "nn", "observers", "gains")]
     + [f"estimator.{name}" for name in ("fitting", "paper", "jobs")],
 ]
 

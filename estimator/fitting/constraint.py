@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from estimator.fitting.weights import Weights
-from estimator.model.network import Floats
+from estimator.nn.network import Floats
 from estimator.proof import System, contraction, initial_scalings, reach
 
 SWEEPS = 3  # of the reachable box; more would tighten it little, and slow every step

@@ -18,13 +18,13 @@ from estimator.fitting.scores import Scores, score, simulation_rmse
 from estimator.fitting.search import search, with_committee
 from estimator.fitting.trainer import Stage, Trainer
 from estimator.fitting.windows import PLENTY
-from estimator.model.network import Floats, Network, Record
-from estimator.model.records import as_records, checked_range
+from estimator.gains.design import design_gain
+from estimator.gains.trials import Trials, held_out_trials
+from estimator.nn.network import Floats, Network, Record
+from estimator.nn.records import as_records, checked_range
+from estimator.observers.observer import Observer
+from estimator.observers.proving import proof_system
 from estimator.proof import Certificate, Obstacle, prove, reach
-from estimator.runtime.observer import Observer
-from estimator.runtime.proving import proof_system
-from estimator.tracking.design import design_gain
-from estimator.tracking.trials import Trials, held_out_trials
 from rnnlab.devices import resolve_device
 from rnnlab.errors import InputError
 from rnnlab.monitor import SILENT, Monitor

@@ -17,9 +17,9 @@ from estimator.fitting.barrier import Wall, barrier
 from estimator.fitting.constraint import Contraction, gain_and_scalings
 from estimator.fitting.descent import Point
 from estimator.fitting.quadratic import WalledQuadratic
-from estimator.model.network import Floats, Network, Record
-from estimator.runtime.observer import Observer
-from estimator.tracking.forecasts import HORIZON, forecast_misses, spread
+from estimator.gains.forecasts import HORIZON, forecast_misses, spread
+from estimator.nn.network import Floats, Network, Record
+from estimator.observers.observer import Observer
 
 STEPS = 10
 MOST_ROWS, MOST_ORIGINS = 3000, 150

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from estimator.model.network import Floats, Network
+from estimator.nn.network import Floats, Network
 from rnnlab.errors import InputError
 
 Arrays = dict[str, Floats]

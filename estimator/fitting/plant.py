@@ -8,7 +8,7 @@ import torch
 
 from estimator.fitting.weights import Weights
 from estimator.fitting.windows import Recordings
-from estimator.model.network import Floats, Layer, Network, Record, Scaling
+from estimator.nn.network import Floats, Layer, Network, Record, Scaling
 
 AMPLITUDE = 0.125  # the deviation of each scaled column; small, so that a plain fit is linear
 WIDENING = 0.1  # of each input's span, added at both ends of the range

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from estimator.model.network import Record
+from estimator.nn.network import Record
 from rnnlab.errors import InputError
 
 MOST_INPUTS, MOST_OUTPUTS, MOST_ROWS = 32, 12, 2_000_000

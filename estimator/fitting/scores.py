@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from estimator.model.network import Floats, Network, Record
-from estimator.runtime.observer import Observer
-from estimator.tracking.forecasts import HORIZON, forecast_errors, root_mean_square
+from estimator.gains.forecasts import HORIZON, forecast_errors, root_mean_square
+from estimator.nn.network import Floats, Network, Record
+from estimator.observers.observer import Observer
 
 LEFT_OUT = 50  # rows at the start of each test recording
 

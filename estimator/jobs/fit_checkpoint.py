@@ -10,8 +10,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from estimator.fitting.journal import Journal
-from estimator.model.network import Network
-from estimator.model.weights import state_dict
+from estimator.nn.network import Network
+from estimator.nn.weights import state_dict
 from estimator.options import FitOptions
 from rnnlab.errors import InputError
 from rnnlab.run import Run

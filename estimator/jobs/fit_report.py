@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from estimator.fitting.scores import LEFT_OUT, Scores
 from estimator.jobs.guarantee import counted, evidence_keys, proved_line
-from estimator.model.network import Floats
+from estimator.nn.network import Floats
 from estimator.options import FitOptions
 from rnnlab.figures import literal, new_figure
 from rnnlab.logs import Log

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from estimator.gains.trials import Trials
 from estimator.proof import Certificate
-from estimator.tracking.trials import Trials
 
 
 def evidence_keys(proof: Certificate | None, trials: Trials | None) -> dict[str, Any]:

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from estimator.gains.plots import forecast_figure
 from estimator.jobs import fit_checkpoint
 from estimator.jobs.fit_report import report, simulation_figure
+from estimator.observers import storage
 from estimator.options import FitOptions
-from estimator.runtime import storage
-from estimator.tracking.plots import forecast_figure
 from rnnlab.errors import InputError
 from rnnlab.logs import Log, read_logs
 from rnnlab.options import parse_numbers

@@ -3,9 +3,9 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from estimator.observers.storage import load, observer_files
 from estimator.options import PaperOptions
 from estimator.paper import PaperRun, design_paper_observer, run_paper
-from estimator.runtime.storage import load, observer_files
 from rnnlab.figures import new_figure
 from rnnlab.run import Report, Run
 

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from estimator.gains.copies import simulated_log
+from estimator.gains.plots import comparison_figure, states_figure
+from estimator.gains.tracker import Tracking, track
 from estimator.jobs.track_report import report
-from estimator.model.network import Floats, Network
-from estimator.model.records import checked_noise_bound, checked_range
-from estimator.model.weights import read_network, state_dict
+from estimator.nn.network import Floats, Network
+from estimator.nn.records import checked_noise_bound, checked_range
+from estimator.nn.weights import read_network, state_dict
+from estimator.observers import storage
+from estimator.observers.gains import Schedule
+from estimator.observers.observer import Observer
 from estimator.options import TrackOptions
 from estimator.proof import Certificate
-from estimator.runtime import storage
-from estimator.runtime.gains import Schedule
-from estimator.runtime.observer import Observer
-from estimator.tracking.copies import simulated_log
-from estimator.tracking.plots import comparison_figure, states_figure
-from estimator.tracking.tracker import Tracking, track
 from rnnlab.errors import InputError
 from rnnlab.logs import Log, read_logs
 from rnnlab.options import parse_numbers

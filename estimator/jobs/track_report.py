@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from estimator.gains.assessment import Comparison
+from estimator.gains.plots import LABELS
+from estimator.gains.tracker import Tracking, kind_of
+from estimator.gains.trials import STARTUP, state_error
 from estimator.jobs.guarantee import counted, evidence_keys, proved_line
-from estimator.model.equations import basis
-from estimator.model.network import Floats
-from estimator.runtime.gains import Schedule
-from estimator.tracking.assessment import Comparison
-from estimator.tracking.plots import LABELS
-from estimator.tracking.tracker import Tracking, kind_of
-from estimator.tracking.trials import STARTUP, state_error
+from estimator.nn.equations import basis
+from estimator.nn.network import Floats
+from estimator.observers.gains import Schedule
 from rnnlab.logs import Log
 from rnnlab.run import Report
 

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from rnnfsm.machine import Machine, numbered
+from rnnfsm.machine.mealy import Machine, numbered
 
 Table = NDArray[np.int8]
 

@@ -3,9 +3,9 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from rnnfsm.autocorrelation import exact_autocorrelation, stationary_distribution
 from rnnfsm.blind.correlations import LAGS, symbol_values
 from rnnfsm.blind.learner import BlindResult
+from rnnfsm.machine.autocorrelation import exact_autocorrelation, stationary_distribution
 from rnnlab.figures import new_figure
 
 

@@ -7,7 +7,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from rnnfsm.blind.recording import Recording
-from rnnfsm.machine import Machine
+from rnnfsm.machine.mealy import Machine
 
 
 @dataclass(frozen=True, eq=False)

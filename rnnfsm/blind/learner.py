@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rnnfsm.algebra import renumber
 from rnnfsm.blind.correlations import Correlations, measure
 from rnnfsm.blind.forecast import forecast
 from rnnfsm.blind.process import probability_levels, same_process
 from rnnfsm.blind.recording import Recording
 from rnnfsm.blind.search import MAX_STATES, Candidate, search
 from rnnfsm.blind.verdict import judge
-from rnnfsm.machine import Machine
+from rnnfsm.machine.algebra import renumber
+from rnnfsm.machine.mealy import Machine
 from rnnlab.errors import InputError
 from rnnlab.monitor import SILENT, Monitor
 from rnnlab.symbols import Symbols

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import block_diag
 
-from rnnfsm.autocorrelation import input_distribution, stationary_distribution, step_matrix
-from rnnfsm.machine import Machine
+from rnnfsm.machine.autocorrelation import input_distribution, stationary_distribution, step_matrix
+from rnnfsm.machine.mealy import Machine
 
 LEVELS = 5
 EDGE = 0.01  # at a probability of exactly 0 or 1 the long run may depend on the start

@@ -10,8 +10,8 @@ from rnnfsm.blind.family import Family
 from rnnfsm.blind.likelihood import fit_flip, race
 from rnnfsm.blind.recording import Recording
 from rnnfsm.blind.sieve import sift
-from rnnfsm.delay import delay
-from rnnfsm.machine import Machine
+from rnnfsm.machine.delay import delay
+from rnnfsm.machine.mealy import Machine
 from rnnlab.monitor import Monitor
 
 MAX_STATES = 8

@@ -8,9 +8,9 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from rnnfsm.autocorrelation import long_run, step_matrix
 from rnnfsm.blind.correlations import Correlations, symbol_values
 from rnnfsm.blind.family import Family, Table, graphs, output_tables
+from rnnfsm.machine.autocorrelation import long_run, step_matrix
 
 KEEP_AT_LEAST, KEEP_AT_MOST = 2000, 250_000
 TOLERANCE = 4.0  # a machine within this mean squared error, in standard deviations, is kept

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rnnfsm.algebra import recurrent_classes, restrict
 from rnnfsm.blind.recording import as_probability
-from rnnfsm.machine import Machine
-from rnnfsm.simulation import WARM_UP, Seed, record_outputs, replay
+from rnnfsm.machine.algebra import recurrent_classes, restrict
+from rnnfsm.machine.mealy import Machine
+from rnnfsm.machine.simulation import WARM_UP, Seed, record_outputs, replay
 from rnnlab.errors import InputError
 from rnnlab.symbols import Symbols
 

@@ -7,7 +7,7 @@ import numpy as np
 from rnnfsm.blind.forecast import Forecast
 from rnnfsm.blind.misfit import find_misfit
 from rnnfsm.blind.recording import Recording
-from rnnfsm.machine import THIN
+from rnnfsm.machine.mealy import THIN
 
 MIN_HELD_OUT = 100  # rows
 MIN_GAIN = 10.0  # nats over independent draws, on the held-out rows

@@ -1,8 +1,8 @@
 """The files that every job with a machine to show writes."""
 
-from rnnfsm.diagram import draw_machine
-from rnnfsm.formats import export_machine
-from rnnfsm.machine import Machine
+from rnnfsm.machine.diagram import draw_machine
+from rnnfsm.machine.formats import export_machine
+from rnnfsm.machine.mealy import Machine
 from rnnlab.run import Run
 
 

@@ -13,11 +13,11 @@ from rnnfsm.blind.learner import BlindResult, Tie, learn_blind
 from rnnfsm.blind.process import same_process
 from rnnfsm.blind.recording import MAX_ROWS
 from rnnfsm.blind.simulation import binary_part, simulate_blind
-from rnnfsm.comparison import compare
-from rnnfsm.formats import read_machine
-from rnnfsm.formats.native import write_json
 from rnnfsm.jobs.files import write_machine
-from rnnfsm.machine import Machine
+from rnnfsm.machine.comparison import compare
+from rnnfsm.machine.formats import read_machine
+from rnnfsm.machine.formats.native import write_json
+from rnnfsm.machine.mealy import Machine
 from rnnfsm.options import BlindOptions
 from rnnlab.captures import read_capture
 from rnnlab.errors import InputError

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rnnfsm.comparison import compare
-from rnnfsm.formats import read_machine
 from rnnfsm.jobs.files import write_machine
 from rnnfsm.learning.rows import MAX_ROWS, prepare
-from rnnfsm.machine import THIN, Machine
+from rnnfsm.machine.comparison import compare
+from rnnfsm.machine.formats import read_machine
+from rnnfsm.machine.mealy import THIN, Machine
+from rnnfsm.machine.simulation import simulate
 from rnnfsm.options import LearnOptions
-from rnnfsm.simulation import simulate
 from rnnfsm.trace import Trace
 from rnnlab.errors import InputError
 from rnnlab.run import Report, Run

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rnnfsm.formats import read_machine
-from rnnfsm.machine import UNDEFINED, Machine
+from rnnfsm.faults.plots import plot_autocorrelation, plot_timeline
+from rnnfsm.machine.formats import read_machine
+from rnnfsm.machine.mealy import UNDEFINED, Machine
 from rnnfsm.options import TrackOptions
-from rnnfsm.tracking.plots import plot_autocorrelation, plot_timeline
 from rnnlab.captures import Capture, read_capture
 from rnnlab.errors import InputError
 from rnnlab.options import parse_numbers
@@ -17,7 +17,7 @@ from rnnlab.run import Report, Run
 from rnnlab.symbols import Symbols
 
 if TYPE_CHECKING:
-    from rnnfsm.tracking.tracker import Fault
+    from rnnfsm.faults.tracker import Fault
 
 MAX_LISTED = 1000  # rows of slips in result.json
 
@@ -41,7 +41,7 @@ def run(options: TrackOptions, run: Run) -> Report:
 
 
 def _track(machine: Machine, capture: Capture, inputs: Symbols, reset: bool, run: Run) -> Report:
-    from rnnfsm.tracking.tracker import track
+    from rnnfsm.faults.tracker import track
 
     found = track(machine, inputs, capture.outputs, starts=capture.starts, reset=reset)
     rows, total = capture.rows, len(capture.rows)
@@ -94,7 +94,7 @@ def _track(machine: Machine, capture: Capture, inputs: Symbols, reset: bool, run
 
 
 def _check_outputs(machine: Machine, capture: Capture, options: TrackOptions, run: Run) -> Report:
-    from rnnfsm.tracking.blind import check_outputs
+    from rnnfsm.faults.blind import check_outputs
 
     given = None if options.input_prob is None else parse_numbers(options.input_prob, "input_prob")
     check = check_outputs(

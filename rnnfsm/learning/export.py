@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from rnnfsm.algebra import minimise, renumber, restrict
 from rnnfsm.learning.fit import Fit, Tables
-from rnnfsm.machine import THIN, UNDEFINED, Machine, numbered
+from rnnfsm.machine.algebra import minimise, renumber, restrict
+from rnnfsm.machine.mealy import THIN, UNDEFINED, Machine, numbered
 
 
 def export(fit: Fit) -> Machine:

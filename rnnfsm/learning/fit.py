@@ -15,7 +15,7 @@ from scipy.special import betaln
 from rnnfsm.learning.rows import FOLLOWS, START, Floats, Integers, Mask, Rows
 from rnnfsm.learning.sampler import Model, draw_path
 from rnnfsm.learning.tally import tally_outputs, tally_targets
-from rnnfsm.machine import UNDEFINED
+from rnnfsm.machine.mealy import UNDEFINED
 from rnnlab.symbols import UNKNOWN
 
 JUMP = 1e-8

@@ -11,7 +11,7 @@ from rnnfsm.learning.fit import lay_over
 from rnnfsm.learning.rows import Floats, Rows, prepare
 from rnnfsm.learning.stages import Stages
 from rnnfsm.learning.verdict import Verdict, judge
-from rnnfsm.machine import UNDEFINED, Machine
+from rnnfsm.machine.mealy import UNDEFINED, Machine
 from rnnfsm.trace import Trace
 from rnnlab.monitor import SILENT, Monitor
 from rnnlab.symbols import Symbols

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from rnnfsm.learning.learner import Learning
-from rnnfsm.machine import THIN
+from rnnfsm.machine.mealy import THIN
 from rnnlab.figures import new_figure
 
 BLOCKS = 50

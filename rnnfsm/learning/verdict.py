@@ -11,7 +11,7 @@ from rnnfsm.learning.doubt import initial_doubt
 from rnnfsm.learning.fit import MAX_FLIP, Fit
 from rnnfsm.learning.rivals import miss_price
 from rnnfsm.learning.rows import Floats
-from rnnfsm.machine import Machine
+from rnnfsm.machine.mealy import Machine
 
 Verdict = Literal["explained", "insufficient", "unexplained"]
 

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from rnnfsm.autocorrelation import exact_autocorrelation, stationary_distribution
-from rnnfsm.comparison import compare
-from rnnfsm.elman import ElmanNetwork
-from rnnfsm.machine import Machine, numbered
+from rnnfsm.machine.autocorrelation import exact_autocorrelation, stationary_distribution
+from rnnfsm.machine.comparison import compare
+from rnnfsm.machine.mealy import Machine, numbered
+from rnnfsm.machine.simulation import simulate
+from rnnfsm.nn.elman import ElmanNetwork
 from rnnfsm.paper.extraction import BITS, ROUNDING, Candidate, best_fitting, extract, misfit
 from rnnfsm.paper.scoring import SETTLING, Response, Score, measure_autocorrelation, respond, score
 from rnnfsm.paper.training import ROWS, STREAMS, train_literally, train_on_means
-from rnnfsm.simulation import simulate
 from rnnlab.devices import resolve_device
 from rnnlab.errors import InputError
 from rnnlab.monitor import SILENT, Monitor

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from rnnfsm.algebra import minimise, recurrent_classes, renumber, restrict
-from rnnfsm.autocorrelation import exact_autocorrelation
-from rnnfsm.comparison import compare
-from rnnfsm.delay import delay
-from rnnfsm.machine import Machine, numbered
-from rnnfsm.simulation import replay
+from rnnfsm.machine.algebra import minimise, recurrent_classes, renumber, restrict
+from rnnfsm.machine.autocorrelation import exact_autocorrelation
+from rnnfsm.machine.comparison import compare
+from rnnfsm.machine.delay import delay
+from rnnfsm.machine.mealy import Machine, numbered
+from rnnfsm.machine.simulation import replay
 
 BITS = ("0", "1")
 MAX_CLUSTERS = 6

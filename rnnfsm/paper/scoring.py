@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from rnnfsm.elman import ElmanNetwork
-from rnnfsm.loss import AutocorrelationLoss
+from rnnfsm.nn.elman import ElmanNetwork
+from rnnfsm.nn.loss import AutocorrelationLoss
 from rnnfsm.paper.training import random_inputs
 
 SETTLING = 50  # rows that are dropped while a network forgets its random start

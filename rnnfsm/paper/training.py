@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.optim.adam import adam
 
-from rnnfsm.elman import ElmanNetwork
-from rnnfsm.loss import AutocorrelationLoss
+from rnnfsm.nn.elman import ElmanNetwork
+from rnnfsm.nn.loss import AutocorrelationLoss
 from rnnlab.monitor import Monitor
 
 STREAMS = 24  # input sequences at each probability

@@ -5,10 +5,10 @@ from functools import cache
 
 import numpy as np
 
-from estimator.model.network import Layer, Network
+from estimator.nn.network import Layer, Network
+from estimator.observers.observer import Observer
 from estimator.paper import WEIGHTS
 from estimator.proof import Certificate, System, prove
-from estimator.runtime.observer import Observer
 
 NOISE = 0.02
 

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 import torch
 
-from estimator.model.weights import read_network
+from estimator.nn.weights import read_network
+from estimator.observers.export import to_casadi
+from estimator.observers.gains import Kalman, Schedule
+from estimator.observers.observer import Observer
+from estimator.observers.proving import proof_system
 from estimator.proof import prove
-from estimator.runtime.export import to_casadi
-from estimator.runtime.gains import Kalman, Schedule
-from estimator.runtime.observer import Observer
-from estimator.runtime.proving import proof_system
 from rnnlab.errors import InputError
 
 SCALING = {
@@ -132,6 +132,6 @@ def test_a_kalman_filter_is_refused():
 
 def test_a_missing_casadi_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "casadi", None)
-    monkeypatch.delitem(sys.modules, "estimator.runtime.export")
+    monkeypatch.delitem(sys.modules, "estimator.observers.export")
     with pytest.raises(ImportError, match=r'pip install "\.\[casadi\]"'):
-        __import__("estimator.runtime.export")
+        __import__("estimator.observers.export")

@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from estimator import LSTMCell, LSTMObserver, Observer, read_network
-from estimator.model import equations
+from estimator.gains.forecasts import forecast_misses
+from estimator.nn import equations
+from estimator.observers import scalar
+from estimator.observers.gains import Kalman, Schedule
+from estimator.observers.proving import proof_system
 from estimator.proof import Certificate, prove
-from estimator.runtime import scalar
-from estimator.runtime.gains import Kalman, Schedule
-from estimator.runtime.proving import proof_system
-from estimator.tracking.forecasts import forecast_misses
 from rnnlab.errors import InputError
 
 ARCHITECTURES = {

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 import torch
 
+from estimator.observers.modules import LSTMObserver
 from estimator.proof import ErrorBound, written_rounding
-from estimator.runtime.modules import LSTMObserver
 from rnnlab.errors import InputError
 from tests.estimator.proof_cases import NOISE, SYSTEMS, extreme_inputs, proved, record
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from estimator import Observer, read_network, track
-from estimator.runtime.gains import Kalman
-from estimator.runtime.observer import simulate
-from estimator.tracking.design import Designer, design_gain
-from estimator.tracking.forecasts import forecast_errors
-from estimator.tracking.trials import geometric_mean, held_out_trials, state_error
+from estimator.gains.design import Designer, design_gain
+from estimator.gains.forecasts import forecast_errors
+from estimator.gains.trials import geometric_mean, held_out_trials, state_error
+from estimator.observers.gains import Kalman
+from estimator.observers.observer import simulate
 from rnnlab.errors import InputError
 
 

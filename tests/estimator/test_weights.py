@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import save_file
 
 from estimator import read_network
-from estimator.model.weights import state_dict
+from estimator.nn.weights import state_dict
 from rnnlab.errors import InputError
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from rnnfsm.formats.transitions import Transition, assemble, list_transitions
-from rnnfsm.machine import Machine, numbered
+from rnnfsm.machine.formats.transitions import Transition, assemble, list_transitions
+from rnnfsm.machine.mealy import Machine, numbered
 
 
 def from_rows(rows, initial=None):

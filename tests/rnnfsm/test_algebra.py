@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 
 from rnnfsm import compare, minimise, random_machine
-from rnnfsm.algebra import recurrent_classes, recurrent_part, renumber, restrict
+from rnnfsm.machine.algebra import recurrent_classes, recurrent_part, renumber, restrict
 from tests.rnnfsm.machine_makers import as_rows, counter, from_rows, machines
 
 

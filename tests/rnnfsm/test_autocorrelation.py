@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from rnnfsm.autocorrelation import exact_autocorrelation, long_run, stationary_distribution
-from rnnfsm.machine import Machine
+from rnnfsm.machine.autocorrelation import exact_autocorrelation, long_run, stationary_distribution
+from rnnfsm.machine.mealy import Machine
 from rnnlab.errors import InputError
 
 

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from rnnfsm import compare, exact_autocorrelation, minimise, random_machine, simulate_blind
-from rnnfsm.algebra import recurrent_classes
-from rnnfsm.autocorrelation import stationary_distribution
 from rnnfsm.blind.correlations import LAGS, Correlations, measure
 from rnnfsm.blind.family import Family, graphs
 from rnnfsm.blind.forecast import forecast
 from rnnfsm.blind.likelihood import LANES, fit_flip, log_likelihood
 from rnnfsm.blind.recording import Recording
 from rnnfsm.blind.sieve import KEEP_AT_LEAST, losses_of, sift
+from rnnfsm.machine.algebra import recurrent_classes
+from rnnfsm.machine.autocorrelation import stationary_distribution
 
 BITS = ("0", "1")
 

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from rnnfsm import compare, learn_blind, random_machine, same_process, simulate_blind
-from rnnfsm.autocorrelation import stationary_distribution
 from rnnfsm.blind.forecast import forecast
 from rnnfsm.blind.misfit import find_misfit
 from rnnfsm.blind.recording import Recording
-from rnnfsm.machine import Machine, numbered
+from rnnfsm.machine.autocorrelation import stationary_distribution
+from rnnfsm.machine.mealy import Machine, numbered
 from rnnlab.errors import InputError
 
 ROWS = 8000

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from matplotlib.image import imread
 
 from rnnfsm import draw_machine, random_machine
-from rnnfsm.diagram import cubes, diagram_source
+from rnnfsm.machine.diagram import cubes, diagram_source
 from tests.rnnfsm.machine_makers import bits, from_rows
 
 

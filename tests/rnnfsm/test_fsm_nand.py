@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from rnnfsm import compare, emulate_nand, exact_autocorrelation, random_machine, simulate
-from rnnfsm.delay import delay
+from rnnfsm.machine.delay import delay
 from rnnfsm.paper.experiment import NAND
 from rnnfsm.paper.extraction import best_fitting, extract
 from rnnfsm.paper.scoring import best_line

@@ -6,7 +6,7 @@ import torch
 
 import rnnfsm
 from rnnfsm.learning import rows as limits
-from rnnfsm.machine import UNDEFINED, Machine, numbered
+from rnnfsm.machine.mealy import UNDEFINED, Machine, numbered
 from rnnlab.errors import InputError
 
 

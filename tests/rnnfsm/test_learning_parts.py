@@ -24,7 +24,7 @@ from rnnfsm.learning.rows import prepare
 from rnnfsm.learning.split import past_clues, split
 from rnnfsm.learning.tally import tally_targets
 from rnnfsm.learning.twins import twins
-from rnnfsm.simulation import replay
+from rnnfsm.machine.simulation import replay
 from rnnfsm.trace import Trace
 from rnnlab.errors import InputError
 from rnnlab.monitor import SILENT

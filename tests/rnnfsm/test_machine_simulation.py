@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from rnnfsm import minimise, random_machine, simulate
-from rnnfsm.algebra import recurrent_classes
-from rnnfsm.simulation import replay
+from rnnfsm.machine.algebra import recurrent_classes
+from rnnfsm.machine.simulation import replay
 from rnnfsm.trace import Trace, as_symbols
 from rnnlab.errors import InputError
 from tests.rnnfsm.machine_makers import from_rows

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rnnfsm import check_outputs, random_machine, simulate
-from rnnfsm.tracking import blind
+from rnnfsm.faults import blind
 from rnnlab.errors import InputError
 from tests.rnnfsm.machine_makers import from_rows
 

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rnnfsm import random_machine, simulate, track
-from rnnfsm.simulation import simulate_fault
+from rnnfsm.faults import faults
+from rnnfsm.faults.filtering import pose, run_filter
+from rnnfsm.machine.simulation import simulate_fault
 from rnnfsm.trace import Trace
-from rnnfsm.tracking import faults
-from rnnfsm.tracking.filtering import pose, run_filter
 from rnnlab.errors import InputError
 from tests.rnnfsm.machine_makers import counter, from_rows, machines
 

@@ -1,0 +1,99 @@
+"""Simulated copies of the network, caught mid-run on inputs like a log's. Their state is known."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from estimator.nn.network import Floats, Network, Record
+from estimator.observers.observer import simulate
+
+SETTLING = 500  # rows that a copy runs before it is first looked at
+STRETCH = 300  # the mean number of rows between jumps to another place in the log
+VARIETY = 0.35  # how far a stretch's size and level stray from the log's
+SHORT = 400  # a log of so few rows shows little of the inputs' range, so levels stray twice as far
+LONGEST_GAP = 12  # rows without a measurement
+
+
+@dataclass(frozen=True)
+class Copies:
+    """Each array is (copies, rows, size), in plant units but for the states."""
+
+    inputs: Floats
+    states: Floats
+    outputs: Floats  # without noise
+    measured: NDArray[np.bool_]  # gaps like the log's
+
+
+def run_copies(
+    network: Network,
+    records: Sequence[Record],
+    rng: np.random.Generator,
+    *,
+    count: int,
+    rows: int,
+    wild: float,
+) -> Copies:
+    """Run `count` copies. The share `wild` of them starts from a random state, not from zero.
+
+    Those can settle where a run from zero never does, as a bistable neuron would.
+    """
+    inputs, outputs = (
+        np.vstack(part) if len(part) > 1 else part[0] for part in zip(*records, strict=True)
+    )
+    total, mean = SETTLING + rows, inputs.mean(axis=0)
+    places, stretches = _wander(len(inputs), (count, total), rng)
+    sizes = np.exp(VARIETY * rng.normal(size=(stretches.max() + 1, 1)))
+    stray = VARIETY * (1 + SHORT / max(len(inputs), 50)) * rng.normal(size=sizes.shape)
+    levels = stray * (rng.choice(inputs, len(sizes)) - mean)
+    drive = mean + levels[stretches] + sizes[stretches] * (inputs[places] - mean)
+
+    starts = _random_states(network, count, rng) * (np.arange(count) < wild * count)[:, None]
+    runs = [simulate(network, u, start) for u, start in zip(drive, starts, strict=True)]
+    return Copies(
+        drive[:, SETTLING:],
+        np.array([run.states[SETTLING:] for run in runs]),
+        np.array([run.predictions[SETTLING:] for run in runs]),
+        _bridge(~np.isnan(outputs), places[:, SETTLING:]),
+    )
+
+
+def simulated_log(
+    network: Network, input_range: Floats, noise_bound: Floats, *, rows: int, seed: int
+) -> tuple[Floats, Floats, Floats]:
+    """Inputs, noisy outputs and true states of one copy, driven by random steps in the range."""
+    rng, total = np.random.default_rng([seed, 4]), SETTLING + rows
+    steps = (rng.random(total) < 0.2).cumsum()
+    inputs = rng.uniform(input_range[:, 0], input_range[:, 1], (steps[-1] + 1, network.inputs))[
+        steps
+    ]
+    run = simulate(network, inputs, _random_states(network, 1, rng)[0])
+    outputs = run.predictions + rng.uniform(-noise_bound, noise_bound, run.predictions.shape)
+    return inputs[SETTLING:], outputs[SETTLING:], run.states[SETTLING:]
+
+
+def _random_states(network: Network, count: int, rng: np.random.Generator) -> Floats:
+    reach = np.where(np.arange(network.size) < network.cells, 3.0, 1.0)
+    return rng.uniform(-reach, reach, (count, network.size))
+
+
+def _wander(
+    length: int, shape: tuple[int, int], rng: np.random.Generator
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Rows of the log, read in order but for random jumps, and the number of each stretch."""
+    jumps = rng.random(shape) < 1 / STRETCH
+    jumps[:, 0] = True
+    stretches = jumps.cumsum().reshape(shape) - 1
+    shifts = rng.integers(length, size=stretches.max() + 1)
+    return (shifts[stretches] + np.arange(shape[1])) % length, stretches
+
+
+def _bridge(present: NDArray[np.bool_], places: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """The log's pattern of measurements, with long gaps cut short. With none, every row."""
+    if not present.any():
+        return np.ones((*places.shape, present.shape[1]), bool)
+    measured, rows = present[places], np.arange(places.shape[1])
+    since = rows - np.maximum.accumulate(np.where(measured.any(axis=2), rows, -1), axis=1)
+    measured[(since > 0) & (since % LONGEST_GAP == 0)] = present.any(axis=0)
+    return measured

@@ -1,0 +1,198 @@
+"""A gain from the data, for any network, and the Kalman filter that it is measured against.
+
+Two kinds of error call for two gains. The unknown start is one: `startup` designs the first
+stages for it, on simulated copies. The other is the plant's own departure from the network, which
+only measured rows show. For that, the Riccati equation runs on the Jacobians along the log (an
+extended Kalman filter), for several kinds of disturbance, and its corrections are regressed on
+r ⊗ φ. The last stage is the candidate that forecasts best while doing harm at no horizon. If there
+is none, it is zero.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from estimator.gains.copies import LONGEST_GAP, Copies, run_copies
+from estimator.gains.forecasts import HORIZON, forecast_misses, root_mean_square, spread
+from estimator.gains.startup import STAGES, design_startup, regression
+from estimator.nn.equations import advance, basis, measure, products
+from estimator.nn.network import Floats, Network, Record
+from estimator.nn.records import as_log
+from estimator.observers.gains import Kalman, Schedule
+from estimator.observers.observer import Estimates, Observer
+from rnnlab.monitor import SILENT, Monitor
+
+LEAST_NOISE = 0.01  # of the output's spread: a cleaner log still gets a gain that bears this much
+# What a disturbance adds to the variance of ŷ on each row, over the noise's: one part shaped like
+# the states' own covariance, and one that is alike in every direction and so fades sooner.
+DISTURBANCES = ((1e-8, 0.0), (1e-2, 0.0), (1.0, 0.0), (30.0, 0.0), (0.3, 3.0), (0.0, 30.0))
+MOST_ROWS = 20_000  # of a log, that candidates are judged on
+PARTS = 3
+FEWEST_ORIGINS = 90
+CAUTION = 2.0  # the worst loss in any part of the log counts this much against the mean gain
+TIE = 1.002  # forecasts within this ratio count as equal
+
+
+def design_gain(
+    network: Network, records: Sequence[Record], *, seed: int = 0, monitor: Monitor = SILENT
+) -> Schedule:
+    """A gain for `network` from logs of (inputs, outputs) in the plant's units."""
+    return Designer(network, [as_log(*log, network) for log in records], seed, monitor).gain()
+
+
+def kalman_rows(network: Network) -> int:
+    """How many rows a Kalman filter may take for one purpose; its cost grows as the size cubed."""
+    return int(np.clip(6e8 / network.size**3, 120, 3000))
+
+
+def _safest(errors: Floats) -> int:
+    """The best of the candidates' forecast errors (candidates, parts, horizon, outputs).
+
+    The first has no steady gain, and none may be worse than it over the whole log. The second,
+    which goes on correcting gently, wins a tie.
+    """
+    ratios = errors / errors[0]
+    worst = np.log(ratios.max(axis=(1, 2, 3))).clip(0)
+    scores = np.log(ratios).mean(axis=(1, 2, 3)) + CAUTION * worst
+    scores[1] -= np.log(TIE)
+    overall = np.linalg.norm(errors, axis=1) / np.linalg.norm(errors[0], axis=0)
+    scores[overall.max(axis=(1, 2)) > TIE] = np.inf
+    return int(scores.argmin())
+
+
+@dataclass(frozen=True)
+class Designer:
+    """Holds the work that the gain and the Kalman filter share."""
+
+    network: Network
+    records: Sequence[Record]
+    seed: int = 0
+    monitor: Monitor = SILENT
+
+    def gain(self) -> Schedule:
+        """The start-up stages, then the steady one."""
+        inputs = np.vstack([u for u, _ in self.records])
+        reach = self.network.feature_range(inputs.min(axis=0), inputs.max(axis=0))
+        rng = np.random.default_rng([self.seed, 1])
+        startup = design_startup(self.network, self._copies, self.noise, reach, rng, self.monitor)
+
+        def ending_in(steady: Floats) -> Schedule:
+            return replace(startup, stages=np.concatenate([startup.stages, [steady]]))
+
+        candidates = [ending_in(steady) for steady in self._steady_gains(startup)]
+        measured = np.flatnonzero(~np.isnan(self._log[1]).all(axis=1))
+        first = measured[STAGES] if len(measured) > STAGES else len(self._log[0])
+        errors = [self._errors(Observer(self.network, g), self._log, first) for g in candidates]
+        return candidates[1 if errors[0] is None else _safest(np.array(errors))]
+
+    def kalman(self) -> Kalman:
+        """The extended Kalman filter with the disturbance that forecasts best."""
+        first = len(self._stretch[0]) // 10
+        errors = [self._errors(ekf, self._stretch, first, run) for ekf, run in self._filters]
+        if errors[0] is None:
+            return self.stiff_kalman()
+        scores = np.log(np.array(errors)).mean(axis=(1, 2, 3))
+        least = int(np.argmax(scores < scores.min() + np.log(TIE)))
+        return self._tuning(DISTURBANCES[least], self.noise)
+
+    def stiff_kalman(self) -> Kalman:
+        """The filter that takes the network for the truth, and only looks for its state."""
+        return self._tuning(DISTURBANCES[0], self.noise)
+
+    def harm(self, observer: Observer) -> float:
+        """The observer's forecast error over the open loop's, at its worst horizon."""
+        errors = [
+            self._errors(each, self._log, STAGES) for each in (observer, Observer(self.network))
+        ]
+        if errors[0] is None or errors[1] is None:
+            return 1.0
+        return float((np.linalg.norm(errors[0], axis=0) / np.linalg.norm(errors[1], axis=0)).max())
+
+    @cached_property
+    def noise(self) -> Floats:
+        """The deviation of each output's measurement error, in the network's units.
+
+        It is read from the row-to-row changes of the residual, which a slow error leaves alone:
+        first the open loop's residual, then that of a filter tuned to the first reading.
+        """
+        own = Observer(self.network).run(self._log[0]).predictions[len(self._log[0]) // 10 :]
+        size = np.maximum(own.std(axis=0), 0.3 * self._copies.outputs.std(axis=(0, 1)))
+        least = np.maximum(LEAST_NOISE * size / np.asarray(self.network.output_scaling.scale), 1e-6)
+        rough = np.fmax(self._jitter(Observer(self.network)), least)
+        finer = self._jitter(Observer(self.network, self._tuning(DISTURBANCES[1], rough)))
+        return np.fmax(np.minimum(finer, rough), least)
+
+    @cached_property
+    def _copies(self) -> Copies:
+        count = int(np.clip(6000 / self.network.size, 16, 96))
+        rows = STAGES * LONGEST_GAP + self.network.lags + 150
+        rng = np.random.default_rng([self.seed, 0])
+        return run_copies(self.network, self.records, rng, count=count, rows=rows, wild=0.25)
+
+    @cached_property
+    def _log(self) -> Record:
+        """The best measured log, from its first measurement."""
+        inputs, outputs = max(self.records, key=lambda log: np.isfinite(log[1]).sum())
+        first = int(np.isfinite(outputs).any(axis=1).argmax())
+        return inputs[first : first + MOST_ROWS], outputs[first : first + MOST_ROWS]
+
+    @cached_property
+    def _stretch(self) -> Record:
+        rows = kalman_rows(self.network)
+        return self._log[0][:rows], self._log[1][:rows]
+
+    @cached_property
+    def _filters(self) -> list[tuple[Observer, Estimates]]:
+        filters = [Observer(self.network, self._tuning(q, self.noise)) for q in DISTURBANCES]
+        return [(ekf, ekf.run(*self._stretch)) for ekf in self.monitor.progress(filters, "EKF")]
+
+    def _tuning(self, disturbance: tuple[float, float], noise: Floats) -> Kalman:
+        states = self._copies.states[:, ::10].reshape(-1, self.network.size)
+        identity = np.eye(self.network.size)
+        covariance = np.cov(states.T) + 1e-12 * identity
+        readout = self.network.matrices.readout[: self.network.size] / noise
+        process = sum(
+            level * shape / max(np.trace(readout.T @ shape @ readout) / len(noise), 1.0)
+            for level, shape in zip(disturbance, (covariance, identity), strict=True)
+        )
+        return Kalman(np.median(states, axis=0), 0.3 * covariance, np.array(process), noise**2)
+
+    def _jitter(self, observer: Observer) -> Floats:
+        """A robust deviation of the white part of each residual; NaN if it is hardly measured."""
+        inputs, outputs = self._stretch
+        residuals = outputs - observer.run(inputs, outputs).predictions
+        steps = [np.abs(np.diff(column[~np.isnan(column)])) for column in residuals.T]
+        medians = np.array([np.median(step) if len(step) > 10 else np.nan for step in steps])
+        return medians / (0.6745 * np.sqrt(2)) / np.asarray(self.network.output_scaling.scale)
+
+    def _steady_gains(self, startup: Schedule) -> Iterator[Floats]:
+        """Zero, the end of the start-up, and each filter's corrections in full and in part."""
+        yield np.zeros_like(startup.stages[0])
+        yield startup.stages[-16:].mean(axis=0)
+        network, (inputs, outputs) = self.network, self._stretch
+        rows = np.arange(min(STAGES, len(inputs) // 2) + 1, len(inputs))
+        features = network.features(inputs, rows)
+        for _, run in self._filters[1:]:
+            before = advance(np, network.matrices, run.states[rows - 1], features)
+            predicted = measure(np, network.matrices, before, features)
+            residual = np.nan_to_num(network.output_scaling.to_network(outputs[rows]) - predicted)
+            terms = products(np, residual, basis(np, startup.mixing, before, features))
+            steady = regression(terms, run.states[rows] - before)
+            yield from (steady, 0.3 * steady)
+
+    def _errors(
+        self, observer: Observer, log: Record, first: int, run: Estimates | None = None
+    ) -> Floats | None:
+        """Forecast RMSE (parts, horizon, outputs) from row `first` on; None if rows are too few.
+
+        Errors far below the noise are all alike, and so are outputs that were never measured.
+        """
+        origins = spread(first, len(log[0]) - HORIZON, min(1500, 50_000 // self.network.size))
+        if len(log[0]) - HORIZON - first < FEWEST_ORIGINS:
+            return None
+        misses = forecast_misses(observer, run or observer.run(*log), *log, origins)
+        parts = [root_mean_square(part, axis=1) for part in np.array_split(misses, PARTS, axis=1)]
+        floor = 0.5 * self.noise * np.asarray(self.network.output_scaling.scale)
+        return np.hypot(np.nan_to_num(parts), floor)

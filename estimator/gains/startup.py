@@ -1,0 +1,117 @@
+"""The gains that find an unknown state, one for each of the first measured rows.
+
+The Riccati recursion takes, row after row, the gain that leaves the least error. This is the same
+recursion on samples of the real, nonlinear error in place of a linearised covariance. Thousands
+of observers start on simulated copies, and stage n is the regression
+
+    stages[n] = argmin Σ log(floor + ‖x − x̂ − (r ⊗ φ) · stages[n]‖²)
+
+over their errors after n corrections. The logarithm aims at the geometric mean, so that a few
+hard starts do not set a noisy gain for all.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from estimator.gains.copies import LONGEST_GAP, Copies
+from estimator.nn.equations import advance, basis, confine, measure, products
+from estimator.nn.network import Floats, Network
+from estimator.observers.gains import Schedule
+from rnnlab.monitor import Monitor
+
+STAGES = 64
+BASIS = 32  # functions of the state; fewer with many outputs, to keep a regression within TERMS
+TERMS = 128
+RIDGE = 1e-3
+
+
+def design_startup(
+    network: Network,
+    copies: Copies,
+    noise: Floats,
+    reach: Floats,
+    rng: np.random.Generator,
+    monitor: Monitor,
+) -> Schedule:
+    """The schedule for measurement errors of deviation `noise`, in the network's units."""
+    count, length = copies.states.shape[:2]
+    samples = int(np.clip(2e5 / network.size, 1500, 4000))
+    copy = rng.integers(count, size=samples)
+    first = rng.integers(network.lags + 1, length - STAGES * _longest_gap(copies), samples)
+    inputs = network.input_scaling.to_network(copies.inputs)
+    outputs = network.output_scaling.to_network(copies.outputs)
+
+    def features(who: NDArray[np.int64], rows: NDArray[np.int64]) -> Floats:
+        lagged = np.maximum(rows[:, None] - np.arange(network.lags + 1), first[who, None])
+        return inputs[copy[who, None], lagged].reshape(len(who), -1)
+
+    everyone, row = np.arange(samples), first - 1
+    start = np.median(copies.states[copy, row], axis=0)
+    limits = np.array([copies.states.min(axis=(0, 1)), copies.states.max(axis=(0, 1))])
+    mixing = _mixing(network, copies.states[copy, first], features(everyone, first), rng)
+    estimate, stages = np.tile(start, (samples, 1)), []
+    for stage in monitor.progress(range(STAGES), "gain"):
+        waiting = everyone
+        while len(waiting):  # each observer runs on to its own next measurement
+            row[waiting] += 1
+            now = features(waiting, row[waiting])
+            estimate[waiting] = advance(np, network.matrices, estimate[waiting], now)
+            waiting = waiting[~copies.measured[copy[waiting], row[waiting]].any(axis=1)]
+        now = features(everyone, row)
+        measured = outputs[copy, row] + noise * rng.normal(size=(samples, len(noise)))
+        residual = measured - measure(np, network.matrices, estimate, now)
+        phi = basis(np, mixing, estimate, now)
+        terms = products(np, residual * copies.measured[copy, row], phi)
+        if stage == 0:
+            terms = np.hstack([terms, phi * (row == first)[:, None]])
+        error = copies.states[copy, row] - estimate
+        stages.append(_robust_regression(terms, error))
+        estimate = confine(np, estimate + terms @ stages[-1], estimate, *limits)
+        left = np.linalg.norm(copies.states[copy, row] - estimate, axis=1)
+        monitor.scalar("design/median_error", float(np.median(left)), stage)
+    stages[0], opening = np.split(stages[0], [-mixing.shape[1]])
+    return Schedule(start, mixing, opening, np.array(stages), limits, *reach)
+
+
+def regression(terms: Floats, targets: Floats, weights: Floats | float = 1.0) -> Floats:
+    """Weighted ridge regression of `targets` on `terms`."""
+    weighted = terms.T * weights
+    normal = weighted @ terms
+    ridge = np.diag(RIDGE * normal.diagonal() + (normal.diagonal() == 0))
+    return np.linalg.solve(normal + ridge, weighted @ targets)
+
+
+def _robust_regression(terms: Floats, targets: Floats) -> Floats:
+    """Minimise Σ log(floor + ‖miss‖²) by reweighted least squares; the floor is the median."""
+    solution = np.zeros((terms.shape[1], targets.shape[1]))
+    for _ in range(3):
+        miss = targets - terms @ solution
+        squares = np.einsum("ij,ij->i", miss, miss)
+        weights = 1 / (squares + np.median(squares) + 1e-20)
+        solution = regression(terms, targets, weights)
+    return solution
+
+
+def _mixing(network: Network, states: Floats, features: Floats, rng: np.random.Generator) -> Floats:
+    """Random ridge functions along the main axes of the state and the gates, and a constant."""
+    size, gates = network.size, network.matrices.gates[0]
+    count = int(np.clip(TERMS // network.outputs, 2, BASIS))
+    first_h = np.arange(network.layers[0].hidden) + network.cells
+    view = np.zeros((size + features.shape[1], size + gates.shape[1]))
+    view[:size, :size] = np.eye(size)
+    view[np.r_[size : len(view), first_h], size:] = gates
+    points = np.hstack([states, features]) @ view
+    mean, deviation = points.mean(axis=0), points.std(axis=0)
+    deviation = np.maximum(deviation, 1e-3 * deviation.max() + 1e-6)
+    standard = (points - mean) / deviation
+    _, spreads, axes = np.linalg.svd(standard[:500] / np.sqrt(500), full_matrices=False)
+    main = axes[:count].T / np.sqrt(np.maximum(spreads[:count], 0.1))
+    directions = main @ rng.normal(size=(main.shape[1], count))
+    directions *= 0.6 / np.maximum((standard @ directions).std(axis=0), 1e-2) / deviation[:, None]
+    mixing = np.vstack([view @ directions, 0.7 * rng.normal(size=count) - mean @ directions])
+    mixing[:, 0], mixing[-1, 0] = 0.0, 20.0  # tanh 20 = 1
+    return mixing
+
+
+def _longest_gap(copies: Copies) -> int:
+    return 1 if copies.measured.any(axis=2).all() else LONGEST_GAP

@@ -1,0 +1,31 @@
+"""A network as the proofs see it."""
+
+import numpy as np
+
+from estimator.nn.network import Floats, Network
+from estimator.proof import System
+from rnnlab.errors import InputError
+
+
+def out_of_scope(network: Network) -> str | None:
+    """Why no proof can cover this kind of network, or None if one may."""
+    first = network.layers[0]
+    if first.is_gru or len(network.layers) > 1 or first.weight_hr is not None:
+        return f"proofs cover one plain LSTM layer, not this network ({network.describe()})"
+    return None
+
+
+def proof_system(network: Network, low: Floats, high: Floats) -> System:
+    """The network with each of its features between `low` and `high`, in its own units."""
+    if reason := out_of_scope(network):
+        raise InputError(reason)
+    layer = network.layers[0]
+    return System(
+        input_weight=np.asarray(layer.weight_ih, float),
+        recurrent_weight=np.asarray(layer.weight_hh, float),
+        bias=network.matrices.biases[0][0],
+        measurement=np.asarray(network.head, float),
+        on_cell=network.measures_cells,
+        input_low=low,
+        input_high=high,
+    )

@@ -1,0 +1,133 @@
+"""`track`: a machine and a recording in; states, departures and a verdict out."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rnnfsm.faults.faults import find_faults
+from rnnfsm.faults.filtering import located_rows, pose, run_filter
+from rnnfsm.faults.spelling import check_spelling
+from rnnfsm.faults.trials import Change
+from rnnfsm.faults.verdict import Remainder, Verdict
+from rnnfsm.machine.mealy import UNDEFINED, Machine
+from rnnfsm.trace import Trace
+from rnnlab.errors import InputError
+from rnnlab.symbols import Symbols
+
+MAX_STATES = 4096
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A transition that the device does not take as the machine says."""
+
+    state: str
+    input: str
+    expected_output: str
+    expected_next: str
+    observed_output: str | None  # None where the wrong outputs vary
+    observed_next: str
+    first_row: int  # the first visit on which the fault shows
+    last_row: int
+    occurrences: int  # visits on which it shows
+    visits: int  # from the first row to the last
+    alternatives: tuple["Fault", ...] = ()  # other transitions that would explain it as well
+
+
+@dataclass(frozen=True, eq=False)
+class Tracking:
+    """`states` and `mismatch` on a row use no later row. The rest is judged with hindsight."""
+
+    states: NDArray[np.int32]  # (rows,): position in the machine's states before the input, or −1
+    mismatch: NDArray[np.int8]  # (rows,): 1 for a departure, 0 for none, −1 while not known
+    verdict: Verdict
+    reason: str  # one line
+    reason_row: int | None  # where what `reason` describes begins
+    faults: tuple[Fault, ...]
+    flip: float  # share of wrong outputs, faults aside
+    slips: NDArray[np.int64]  # rows where the device proved to be in another state, faults aside
+    unspecified: NDArray[np.int64]  # rows that take a transition that the machine lacks
+
+
+def track(
+    machine: Machine,
+    inputs: ArrayLike | Symbols,
+    outputs: ArrayLike | Symbols,
+    *,
+    starts: ArrayLike | None = None,
+    reset: bool = False,
+) -> Tracking:
+    """Follow `machine` through a recording, and tell noise from faulty transitions.
+
+    Symbols are matched by their text; None, NaN and empty text are unknown. `starts` lists the
+    first row of each episode. Each begins in an unknown state or, with `reset`, in the initial one.
+    """
+    trace = Trace.from_arrays(inputs, outputs, starts=starts)
+    if len(machine.states) > MAX_STATES:
+        raise InputError(f"{len(machine.states):,} states exceed the tracker's {MAX_STATES:,}")
+    if reset and machine.initial is None:
+        raise InputError("reset=true needs a machine with an initial state, and this one has none")
+    check_spelling("input", trace.inputs, machine)
+    check_spelling("output", trace.outputs, machine)
+    problem = pose(machine, trace, (machine.initial or 0) if reset else UNDEFINED)
+    whole = run_filter(problem)
+    changes, repaired, refiltered = find_faults(problem, whole)
+    rest = Remainder(repaired, refiltered)
+    faults = _name_faults(changes, machine, trace.outputs.alphabet)
+    spans = [(fault.first_row, fault.last_row) for fault in faults]
+    verdict, reason, reason_row = rest.judge(machine, problem.inputs, spans)
+    lacking = problem.output[problem.inputs, whole.guess] == UNDEFINED
+    lacking &= (whole.mismatch == UNDEFINED) & (trace.inputs.codes != UNDEFINED)
+    lacking &= located_rows(problem, whole) | (problem.inputs == UNDEFINED)
+    return Tracking(
+        states=whole.state,
+        mismatch=whole.mismatch,
+        verdict=verdict,
+        reason=reason,
+        reason_row=reason_row,
+        faults=faults if verdict == "fault" else (),
+        flip=rest.flip,
+        slips=rest.slips,
+        unspecified=np.flatnonzero(lacking),
+    )
+
+
+def _name_faults(
+    changes: list[list[Change]], machine: Machine, recorded: tuple[str, ...]
+) -> tuple[Fault, ...]:
+    """The faults in words, in order of onset. Changes to the same transition make one fault."""
+
+    def name(parts: list[Change]) -> Fault:
+        cell = parts[0].state, parts[0].letter
+        output = machine.outputs[machine.output[cell]]
+        major = [part for part in parts if 2 * len(part.visits) > len(parts[0].visits)]
+        observed = {recorded[code] for part in major for code in part.outputs} or {output}
+        targets = [part.target for part in major if part.target != UNDEFINED]
+        visits = np.unique(np.concatenate([part.visits for part in parts]))
+        shown = np.unique(np.concatenate([part.visits[part.gains > 0] for part in parts]))
+        return Fault(
+            state=machine.states[cell[0]],
+            input=machine.inputs[cell[1]],
+            expected_output=output,
+            expected_next=machine.states[machine.next_state[cell]],
+            observed_output=observed.pop() if len(observed) == 1 else None,
+            observed_next=machine.states[targets[0] if targets else machine.next_state[cell]],
+            first_row=int(visits[0]),
+            last_row=int(visits[-1]),
+            occurrences=len(shown),
+            visits=len(visits),
+        )
+
+    groups = defaultdict(list)
+    for ties in changes:
+        groups[ties[0].state, ties[0].letter].append(ties)
+    faults = [
+        replace(
+            name([ties[0] for ties in group]),
+            alternatives=tuple(name([tie]) for tie in group[0][1:]),
+        )
+        for group in groups.values()
+    ]
+    return tuple(sorted(faults, key=lambda fault: fault.first_row))

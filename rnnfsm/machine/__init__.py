@@ -1,0 +1,1 @@
+"""Machines, exact operations on them, their files and their pictures."""

@@ -1,0 +1,45 @@
+"""Machines as files: JSON, DOT and KISS2 in and out, and Verilog out."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+from rnnfsm.machine.formats.dot import read_dot, write_dot
+from rnnfsm.machine.formats.kiss2 import fits_kiss2, read_kiss2, write_kiss2
+from rnnfsm.machine.formats.native import read_json, write_json
+from rnnfsm.machine.formats.verilog import write_verilog
+from rnnfsm.machine.mealy import Machine
+from rnnlab.errors import InputError
+from rnnlab.text import read_text
+
+__all__ = ["export_machine", "read_machine"]
+
+
+def read_machine(path: str | PathLike[str], *, inputs: Sequence[str] | None = None) -> Machine:
+    """The machine in a `.kiss2`, `.dot` or `.json` file, or in the folder of an earlier run.
+
+    A KISS2 machine with too many input bits to list is read on the symbols in `inputs` alone.
+    """
+    file = Path(path).expanduser()
+    if file.is_dir():
+        file /= "machine.json"
+    readers = {
+        ".json": read_json,
+        **dict.fromkeys([".dot", ".gv"], read_dot),
+        **dict.fromkeys([".kiss2", ".kiss"], lambda text: read_kiss2(text, inputs=inputs)),
+    }
+    if file.exists() and file.suffix.lower() not in readers:
+        raise InputError(f"{file}: a machine is a .kiss2, .dot or .json file, or a run's folder")
+    text = read_text(file)
+    try:
+        return readers[file.suffix.lower()](text)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+
+
+def export_machine(machine: Machine) -> dict[str, str]:
+    """The machine's text in each format that can hold it, by suffix: json, dot, v and kiss2."""
+    texts = {"json": write_json(machine), "dot": write_dot(machine), "v": write_verilog(machine)}
+    if fits_kiss2(machine):
+        texts["kiss2"] = write_kiss2(machine)
+    return texts

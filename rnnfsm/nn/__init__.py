@@ -1,0 +1,1 @@
+"""Recurrent networks, their losses, and the loop that trains them."""
