@@ -23,6 +23,7 @@ from estimator.nn.equations import (
 )
 from estimator.nn.network import Floats
 from estimator.observers import scalar
+from rnnlab.compiled import kernel
 
 Arrays = tuple[Any, ...]
 
@@ -181,7 +182,7 @@ def _condition(
             covariance[j, k] -= gain * link[k]
 
 
-@njit(**_FAST, cache=True)
+@kernel(**_FAST)
 def track(
     network: Arrays,
     gain: Arrays,

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from rnnfsm.blind.recording import Recording
 from rnnfsm.machine.mealy import Machine
+from rnnlab.compiled import kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ def forecast(machine: Machine, flip: float, recording: Recording) -> Forecast:
     return result
 
 
-@njit(cache=True)
+@kernel()
 def _filter(
     next_state: NDArray[np.int32],
     emission: NDArray[np.float64],  # (states, 2, symbols)

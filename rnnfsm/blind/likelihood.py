@@ -8,11 +8,11 @@ where an output is wrong with probability `flip`, and then any other symbol alik
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from rnnfsm.blind.family import Family, Table
 from rnnfsm.blind.recording import Recording
+from rnnlab.compiled import kernel
 
 LANES = 8  # noise rates that are tried at once
 MAX_FLIP, MIN_FLIP = 0.3, 1e-9
@@ -91,7 +91,7 @@ def _leaders(scores: NDArray[np.float64], margin: float) -> NDArray[np.int64]:
     return close[np.argsort(-scores[close], kind="stable")]
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _forward(
     next_state: Table,
     output: Table,

@@ -5,12 +5,12 @@ responses by a contrast `c`, and the autocovariances by `c²`; both scales are f
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from rnnfsm.blind.correlations import Correlations, symbol_values
 from rnnfsm.blind.family import Family, Table, graphs, output_tables
 from rnnfsm.machine.autocorrelation import long_run, step_matrix
+from rnnlab.compiled import kernel
 
 KEEP_AT_LEAST, KEEP_AT_MOST = 2000, 250_000
 TOLERANCE = 4.0  # a machine within this mean squared error, in standard deviations, is kept
@@ -52,7 +52,7 @@ def losses_of(
     return loss
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+@kernel(fastmath={"reassoc", "contract"}, error_model="numpy")
 def _fill_losses(
     next_state: Table,  # (graphs, states, 2)
     shares: NDArray[np.float64],  # (graphs, groups, states)
@@ -104,12 +104,12 @@ def _fill_losses(
 Sums = tuple[float, float, float]  # the weighted sums of model², model × seen and seen²
 
 
-@njit(cache=True)
+@kernel()
 def _add(sums: Sums, model: float, seen: float, weight: float) -> Sums:
     return sums[0] + weight * model**2, sums[1] + weight * model * seen, sums[2] + weight * seen**2
 
 
-@njit(cache=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _residual(sums: Sums, least: float) -> float:
     """The least `Σ weight (c model − seen)²` for a scale `c` between `least` and 1."""
     scale = min(max(sums[1] / (sums[0] + 1e-30), least), 1.0)

@@ -13,11 +13,11 @@ only on the rows where it does not. That is exact, and makes most rows cost O(1)
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from rnnfsm.machine.mealy import UNDEFINED, Machine, positions
 from rnnfsm.trace import Trace
+from rnnlab.compiled import kernel
 
 DOUBT_TO_FIND = 1e-3  # the rivals' share of the weight, below which a state becomes known
 DOUBT_TO_LOSE = 1e-2  # and above which it ceases to be
@@ -93,7 +93,7 @@ def located_rows(problem: Problem, filtered: Filtered) -> NDArray[np.bool_]:
     return np.where(problem.begins, problem.initial != UNDEFINED, np.roll(followed, 1))
 
 
-@njit(cache=True)
+@kernel()
 def _filter(problem: Problem, miss: float, slip: float, filtered: Filtered) -> None:
     next_state, output, allows, inputs, outputs, begins, initial = problem
     state_at, mismatch_at, guess_at, origin_at, gain_at = filtered

@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from rnnfsm.faults.filtering import Problem
 from rnnfsm.machine.mealy import UNDEFINED
+from rnnlab.compiled import kernel
 
 MAX_SUSPECTS = 4  # of each kind
 MIN_VISITS = 3
@@ -55,7 +55,7 @@ def find_suspects(
     return suspects, int(onsets[peaks[:, chief].argmax(), chief])
 
 
-@njit(cache=True)
+@kernel()
 def _screen(
     problem: Problem,
     guess: NDArray[np.int32],

@@ -9,10 +9,10 @@ from math import lgamma
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from rnnfsm.learning.rows import Floats, Integers, Rows, renumber
 from rnnfsm.learning.tally import Tally, denoise, tally_outputs
+from rnnlab.compiled import kernel
 
 
 def merge(rows: Rows, labels: Integers, trust: float = 1.0) -> Integers:
@@ -53,7 +53,7 @@ def _group(outputs: Tally, targets: Tally, order: Integers, trust: float) -> Int
     return groups
 
 
-@njit(cache=True)
+@kernel()
 def _assign(
     order: Integers, offsets: Integers, terms: Any, pooled: Floats, groups: Integers
 ) -> None:

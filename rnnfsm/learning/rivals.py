@@ -8,10 +8,10 @@ run scores the replacement of a whole state, and of the initial state.
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from rnnfsm.learning.fit import JUMP, Fit
 from rnnfsm.learning.rows import FOLLOWS, START, Floats, Integers, Mask
+from rnnlab.compiled import kernel
 
 HOPELESS = 60.0  # nats behind, at which a rival is given up
 NOTHING = -2  # matches no cell and no state
@@ -73,7 +73,7 @@ def _losses(
     return losses
 
 
-@njit(cache=True)
+@kernel()
 def _replay(
     groups: Any, fitted: Any, target: Integers, output: Integers, prices: Any, losses: Floats
 ) -> None:

@@ -10,10 +10,10 @@ in use) a row.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from rnnfsm.learning.rows import FOLLOWS, Floats, Integers, Mask, Rows
+from rnnlab.compiled import kernel
 
 BUFFER = 1 << 25  # beliefs held at once; longer recordings are filtered again from checkpoints
 FAINT = 1e-4  # a state's lesser edges are skipped when they would carry less belief than this
@@ -89,7 +89,7 @@ def draw_path(rows: Rows, model: Model, random: np.random.Generator) -> Path:
     return Path(states, work.sure, loss, surprise)
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _forward(
     part: tuple[int, int], data: _Data, model: Model, leaving: _Edges, work: _Filter, ahead: Floats
 ) -> float:
@@ -126,7 +126,7 @@ def _forward(
     return loss
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _backward(
     part: tuple[int, int],
     data: _Data,
