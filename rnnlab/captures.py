@@ -23,24 +23,13 @@ from rnnlab.reading.sampling import (
     likely_clock,
     tick_rows,
 )
-from rnnlab.reading.spelling import to_symbols
+from rnnlab.reading.spelling import to_signals
 from rnnlab.reading.table import Column, Table, UnequalLengths, parse_rows
 from rnnlab.reading.times import check_order, find_time, time_steps
-from rnnlab.symbols import UNKNOWN, Symbols
+from rnnlab.recording import Recording
+from rnnlab.signals import Signals
 
 MAX_CLOCK_CANDIDATES = 32
-
-
-@dataclass(frozen=True)
-class Capture:
-    """The samples of one or more files, end to end."""
-
-    inputs: Symbols | None
-    outputs: Symbols
-    starts: NDArray[np.int64]  # (episodes,): the first sample of each
-    rows: NDArray[np.int64]  # (samples,): the data row in its file; in a dump, the sample's number
-    probability: NDArray[np.float64] | None  # (samples,)
-    notes: tuple[str, ...]  # what the user should know about the reading
 
 
 @dataclass(frozen=True)
@@ -52,7 +41,7 @@ class _Samples:
     stretch: NDArray[np.int64]
 
 
-def read_capture(options: CaptureOptions, *, probability: str | None = None) -> Capture:
+def read_capture(options: CaptureOptions, *, probability: str | None = None) -> Recording:
     """Read, cut and sample the files of `options`; `probability` names a column of numbers."""
     if not options.data:
         raise InputError("name the recording with data=")
@@ -61,20 +50,20 @@ def read_capture(options: CaptureOptions, *, probability: str | None = None) -> 
     files = [_read_file(path, options, probability) for path in matching_files(options.data)]
     first = np.concatenate([np.diff(file.stretch, prepend=-1) != 0 for file in files])
     sides = {
-        side: to_symbols([file.columns[side] for file in files], side)
+        side: to_signals([file.columns[side] for file in files], side)
         for side in ("inputs", "outputs")
         if side in files[0].columns
     }
     chances = [_probabilities(file.columns["input_prob"][0]) for file in files if probability]
     notes = [
         f"{side} that are empty, x or z count as unknown: {count:,} of {len(first):,} rows"
-        for side, symbols in sides.items()
-        if (count := np.count_nonzero(symbols.codes == UNKNOWN))
+        for side, signals in sides.items()
+        if (count := np.count_nonzero(~signals.known))
     ]
     if files[0].columns["outputs"][0].unit == "time" and not _clock(options):
         notes.append("with no clock, a row is one tick, or one change if ticks are too fine")
-    return Capture(
-        inputs=sides.get("inputs"),
+    return Recording(
+        inputs=sides.get("inputs", Signals([], len(first))),
         outputs=sides["outputs"],
         starts=np.flatnonzero(first),
         rows=np.concatenate([file.rows for file in files]),

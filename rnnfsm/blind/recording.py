@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rnnfsm.trace import as_starts, as_symbols
 from rnnlab.errors import InputError
+from rnnlab.recording import as_signals, as_starts
 from rnnlab.symbols import UNKNOWN, Symbols
 
 MAX_ROWS = 5_000_000
@@ -31,7 +31,7 @@ class Recording:
         cls, outputs: ArrayLike | Symbols, input_prob: ArrayLike, starts: ArrayLike | None = None
     ) -> "Recording":
         """Check the arrays, and choose the held-out rows throughout them."""
-        symbols = as_symbols(outputs)
+        symbols = as_signals(outputs)
         codes, rows = symbols.codes, len(symbols.codes)
         name = ", ".join(symbols.columns) or "the output"
         if not (codes != UNKNOWN).any():

@@ -21,8 +21,8 @@ from rnnfsm.machine.algebra import recurrent_classes, restrict
 from rnnfsm.machine.autocorrelation import exact_autocorrelation, input_distribution
 from rnnfsm.machine.mealy import UNDEFINED, Machine, positions
 from rnnfsm.machine.simulation import record_outputs, simulate
-from rnnfsm.trace import as_starts, as_symbols
 from rnnlab.errors import InputError
+from rnnlab.recording import as_signals, as_starts
 from rnnlab.symbols import Symbols
 
 FALSE_ALARM = 0.01
@@ -66,7 +66,7 @@ def check_outputs(
     `input_prob` gives the probability of each input or, of two, that of 1; by default all are
     equal. `starts` lists the first row of each episode; all begin mid-run.
     """
-    recorded = as_symbols(outputs)
+    recorded = as_signals(outputs)
     check_spelling("output", recorded, machine)
     if input_prob is None:
         input_prob = np.full(len(machine.inputs), 1 / len(machine.inputs))

@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rnnfsm.machine.mealy import UNDEFINED, Machine, positions
-from rnnfsm.trace import Trace
 from rnnlab.compiled import kernel
+from rnnlab.recording import Recording
 
 DOUBT_TO_FIND = 1e-3  # the rivals' share of the weight, below which a state becomes known
 DOUBT_TO_LOSE = 1e-2  # and above which it ceases to be
@@ -44,7 +44,7 @@ class Problem(NamedTuple):
         return self._replace(inputs=inputs, outputs=outputs, begins=begins, initial=UNDEFINED)
 
 
-def pose(machine: Machine, trace: Trace, initial: int = UNDEFINED) -> Problem:
+def pose(machine: Machine, trace: Recording, initial: int = UNDEFINED) -> Problem:
     """Line up the recording's symbols with the machine's, by their text."""
     next_state, output = np.full((2, len(machine.inputs) + 1, len(machine.states)), UNDEFINED, "i4")
     next_state[:-1] = machine.next_state.T

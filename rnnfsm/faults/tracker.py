@@ -12,8 +12,8 @@ from rnnfsm.faults.spelling import check_spelling
 from rnnfsm.faults.trials import Change
 from rnnfsm.faults.verdict import Remainder, Verdict
 from rnnfsm.machine.mealy import UNDEFINED, Machine
-from rnnfsm.trace import Trace
 from rnnlab.errors import InputError
+from rnnlab.recording import Recording
 from rnnlab.symbols import Symbols
 
 MAX_STATES = 4096
@@ -64,7 +64,7 @@ def track(
     Symbols are matched by their text; None, NaN and empty text are unknown. `starts` lists the
     first row of each episode. Each begins in an unknown state or, with `reset`, in the initial one.
     """
-    trace = Trace.from_arrays(inputs, outputs, starts=starts)
+    trace = Recording.from_arrays(inputs, outputs, starts=starts)
     if len(machine.states) > MAX_STATES:
         raise InputError(f"{len(machine.states):,} states exceed the tracker's {MAX_STATES:,}")
     if reset and machine.initial is None:

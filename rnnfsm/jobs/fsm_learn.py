@@ -11,8 +11,8 @@ from rnnfsm.machine.formats import read_machine
 from rnnfsm.machine.mealy import THIN, Machine
 from rnnfsm.machine.simulation import simulate
 from rnnfsm.options import LearnOptions
-from rnnfsm.trace import Trace
 from rnnlab.errors import InputError
+from rnnlab.recording import Recording
 from rnnlab.run import Report, Run
 
 if TYPE_CHECKING:
@@ -72,17 +72,18 @@ def run(options: LearnOptions, run: Run) -> Report:
     return Report(result, [*lines, *notes])
 
 
-def _read(options: LearnOptions) -> tuple[Trace, Machine | None, tuple[str, ...]]:
+def _read(options: LearnOptions) -> tuple[Recording, Machine | None, tuple[str, ...]]:
     from rnnlab.captures import read_capture
 
-    capture = read_capture(options)
-    trace, reference = Trace.from_capture(capture), None
+    trace, reference = read_capture(options), None
+    if not trace.inputs:
+        raise InputError("name the input columns with inputs=")
     if options.machine is not None:
         reference = read_machine(options.machine, inputs=trace.inputs.alphabet)
-    return trace, reference, capture.notes
+    return trace, reference, trace.notes
 
 
-def _simulate(options: LearnOptions) -> tuple[Trace, Machine, tuple[str, ...]]:
+def _simulate(options: LearnOptions) -> tuple[Recording, Machine, tuple[str, ...]]:
     if options.machine is None:
         raise InputError("give a recording with data=, or a machine to simulate with machine=")
     if options.steps > MAX_ROWS:

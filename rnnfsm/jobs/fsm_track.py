@@ -10,9 +10,10 @@ from rnnfsm.faults.plots import plot_autocorrelation, plot_timeline
 from rnnfsm.machine.formats import read_machine
 from rnnfsm.machine.mealy import UNDEFINED, Machine
 from rnnfsm.options import TrackOptions
-from rnnlab.captures import Capture, read_capture
+from rnnlab.captures import read_capture
 from rnnlab.errors import InputError
 from rnnlab.options import parse_numbers
+from rnnlab.recording import Recording
 from rnnlab.run import Report, Run
 from rnnlab.symbols import Symbols
 
@@ -31,16 +32,16 @@ def run(options: TrackOptions, run: Run) -> Report:
     if options.inputs is not None and options.input_prob is not None:
         raise InputError("input_prob= is for a recording without inputs; drop it, or inputs=")
     capture = read_capture(options)
-    recorded = None if capture.inputs is None else capture.inputs.alphabet
+    recorded = capture.inputs.alphabet if capture.inputs else None
     machine = read_machine(options.machine, inputs=recorded)
-    if capture.inputs is None:
+    if not capture.inputs:
         report = _check_outputs(machine, capture, options, run)
     else:
         report = _track(machine, capture, capture.inputs, options.reset, run)
     return Report(report.result, [*report.lines, *capture.notes])
 
 
-def _track(machine: Machine, capture: Capture, inputs: Symbols, reset: bool, run: Run) -> Report:
+def _track(machine: Machine, capture: Recording, inputs: Symbols, reset: bool, run: Run) -> Report:
     from rnnfsm.faults.tracker import track
 
     found = track(machine, inputs, capture.outputs, starts=capture.starts, reset=reset)
@@ -93,7 +94,7 @@ def _track(machine: Machine, capture: Capture, inputs: Symbols, reset: bool, run
     return Report(result, lines)
 
 
-def _check_outputs(machine: Machine, capture: Capture, options: TrackOptions, run: Run) -> Report:
+def _check_outputs(machine: Machine, capture: Recording, options: TrackOptions, run: Run) -> Report:
     from rnnfsm.faults.blind import check_outputs
 
     given = None if options.input_prob is None else parse_numbers(options.input_prob, "input_prob")

@@ -12,8 +12,8 @@ from rnnfsm.learning.rows import Floats, Rows, prepare
 from rnnfsm.learning.stages import Stages
 from rnnfsm.learning.verdict import Verdict, judge
 from rnnfsm.machine.mealy import UNDEFINED, Machine
-from rnnfsm.trace import Trace
 from rnnlab.monitor import SILENT, Monitor
+from rnnlab.recording import Recording
 from rnnlab.symbols import Symbols
 from rnnlab.threads import one_thread
 
@@ -50,13 +50,13 @@ def learn(
     `inputs` and `outputs` have shape (rows,) or (rows, columns); None and NaN are unknown.
     `starts` lists the rows where episodes begin, and `reset` says that they share a start state.
     """
-    trace = Trace.from_arrays(inputs, outputs, starts=starts)
+    trace = Recording.from_arrays(inputs, outputs, starts=starts)
     with one_thread():
         return _learn(trace, prepare(trace, reset), np.random.default_rng(seed), device, monitor)
 
 
 def _learn(
-    trace: Trace, rows: Rows, random: np.random.Generator, device: str, monitor: Monitor
+    trace: Recording, rows: Rows, random: np.random.Generator, device: str, monitor: Monitor
 ) -> Learning:
     stages, cut = Stages(rows, random, device, monitor), len(rows) - len(rows) // HELD_OUT
     frozen = lay_over(rows, settle(stages.grow(cut), random).tables, random)

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from rnnfsm.trace import Trace
 from rnnlab.errors import InputError
+from rnnlab.recording import Recording
 from rnnlab.symbols import MAX_SYMBOLS, UNKNOWN, Symbols
 
 MAX_ROWS = 20_000_000
@@ -85,7 +85,7 @@ class Rows:
         return replace(self, **{name: getattr(self, name)[:count] for name in fields})
 
 
-def prepare(trace: Trace, reset: bool) -> Rows:
+def prepare(trace: Recording, reset: bool) -> Rows:
     """Check `trace` against the limits, and keep only the rows and symbols that occur."""
     if len(trace) > MAX_ROWS:
         raise InputError(

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from rnnfsm.machine.algebra import minimise, recurrent_classes
 from rnnfsm.machine.mealy import UNDEFINED, Machine, numbered, positions
-from rnnfsm.trace import Trace
 from rnnlab.errors import InputError
+from rnnlab.recording import Recording
 from rnnlab.symbols import Symbols
 
 MAX_STEPS = 100_000_000
@@ -23,7 +23,7 @@ Seed = int | np.random.Generator
 class Simulation:
     """A recording, with the truth behind it."""
 
-    trace: Trace  # its input codes are positions in the machine's inputs
+    trace: Recording  # its input codes are positions in the machine's inputs
     states: NDArray[np.int32]  # (rows,): the state before each row's input
     flipped: NDArray[np.bool_]  # (rows,): where the recorded output is wrong
 
@@ -61,7 +61,8 @@ def simulate(
         path, starts = _walk(machine, odds, machine.initial or 0, steps, episode_length, random)
     states, inputs = np.divmod(path, np.int32(len(machine.inputs)))
     outputs, flipped = record_outputs(machine, machine.output[states, inputs], flip, random)
-    trace = Trace(Symbols(inputs, machine.inputs, machine.input_columns), outputs, starts)
+    applied = Symbols(inputs, machine.inputs, machine.input_columns)
+    trace = Recording.from_arrays(applied, outputs, starts=starts)
     return Simulation(trace, states, flipped)
 
 

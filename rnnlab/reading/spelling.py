@@ -1,4 +1,4 @@
-"""Join columns into symbols, spelled as they were recorded."""
+"""Columns as signals, spelled as they were recorded."""
 
 from collections.abc import Sequence
 
@@ -7,51 +7,30 @@ import polars as pl
 from rnnlab.errors import InputError
 from rnnlab.reading.names import fold
 from rnnlab.reading.table import Column
-from rnnlab.symbols import MAX_SYMBOLS, UNKNOWN, Symbols
+from rnnlab.signals import Signal, Signals
+from rnnlab.symbols import UNKNOWN
 
-_LOGIC = r"(?i)^[01xzu]+$"
 
-
-def to_symbols(files: Sequence[Sequence[Column]], option: str) -> Symbols:
-    """One symbol for each row of each file's columns, or none where any of them is unknown.
-
-    Columns of bits join to one word, as in `01`; other columns join with commas.
-    """
+def to_signals(files: Sequence[Sequence[Column]], option: str) -> Signals:
+    """Each file's columns, end to end."""
     if len({len(columns) for columns in files}) > 1:
         raise InputError(f"{option}= matches more columns in some files than in others")
-    names = tuple(column.name for column in files[0])
-    cells, are_bits = zip(*(_known(same, option) for same in zip(*files, strict=True)), strict=True)
-    joined = pl.select(pl.concat_str(cells, separator="" if all(are_bits) else ",")).to_series()
-    alphabet = joined.drop_nulls().unique().sort()
-    if len(alphabet) > MAX_SYMBOLS:
-        raise InputError(
-            f"the {option} {', '.join(names)} take {len(alphabet):,} values together, over the"
-            f" limit of {MAX_SYMBOLS:,} symbols; choose fewer columns"
-        )
-    if alphabet.is_empty():
-        raise InputError(f"the {option} {', '.join(names)} are empty, x or z on every row")
-    codes = joined.cast(pl.Enum(alphabet)).to_physical().cast(pl.Int32).fill_null(UNKNOWN)
-    return Symbols(codes.to_numpy(writable=True), tuple(alphabet), names)
+    signals = [_signal(same) for same in zip(*files, strict=True)]
+    for signal in signals:
+        if (signal.codes == UNKNOWN).all():
+            raise InputError(f"{option}: {signal.name!r} is empty, x or z on every row")
+    return Signals(signals, len(signals[0]))
 
 
-def _known(parts: Sequence[Column], option: str) -> tuple[pl.Series, bool]:
-    """One column through all files, null where unknown, and whether it holds words of bits."""
+def _signal(parts: Sequence[Column]) -> Signal:
     cells = pl.concat([part.cells.cast(pl.String).alias("") for part in parts])
-    values = cells.drop_nulls().unique()
-    if len(values) > MAX_SYMBOLS:
-        raise InputError(
-            f"{option}: column {parts[0].name!r} takes {len(values):,} values, over the limit of"
-            f" {MAX_SYMBOLS:,} symbols; is it a timestamp, a counter or an analogue signal?"
-        )
+    values = cells.drop_nulls().unique().sort()
     if values.str.contains("\ufffd").any():
         raise InputError(f"{parts[0].source} is not UTF-8 or UTF-16 text; save it as UTF-8")
     _refuse_stray_spellings(parts, cells, values)
-    bits = values.filter(values.str.contains(r"^[01]+$"))
-    # Among other words, x and z are symbols like any other.
-    is_logic = (len(bits) or parts[0].unit == "time") and values.str.contains(_LOGIC).all()
-    if is_logic and len(bits) < len(values):
-        cells = cells.replace_strict(bits, bits, default=None, return_dtype=pl.String)
-    return cells, bool(is_logic) and bits.str.len_bytes().n_unique() == 1
+    codes = cells.cast(pl.Enum(values)).to_physical().cast(pl.Int32).fill_null(UNKNOWN).to_numpy()
+    is_bus = parts[0].unit == "time" and len(values) and values.str.contains("^[01xzu]+$").all()
+    return (Signal.from_words if is_bus else Signal.from_texts)(parts[0].name, codes, list(values))
 
 
 def _refuse_stray_spellings(parts: Sequence[Column], cells: pl.Series, values: pl.Series) -> None:

@@ -25,9 +25,9 @@ from rnnfsm.learning.split import past_clues, split
 from rnnfsm.learning.tally import tally_targets
 from rnnfsm.learning.twins import twins
 from rnnfsm.machine.simulation import replay
-from rnnfsm.trace import Trace
 from rnnlab.errors import InputError
 from rnnlab.monitor import SILENT
+from rnnlab.recording import Recording
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ def purity(labels, states):
 @pytest.mark.parametrize("buffer", [4, 1000], ids=["checkpoints", "whole"])
 def test_paths_follow_the_exact_posterior(buffer, random, monkeypatch):
     monkeypatch.setattr(sampler, "BUFFER", buffer)
-    rows = prepare(Trace.from_arrays([0, 0, 0], [0, 1, 1]), reset=False)
+    rows = prepare(Recording.from_arrays([0, 0, 0], [0, 1, 1]), reset=False)
     emission, landing = np.array([[0.8, 0.3], [0.2, 0.7]]), np.array([[0.4, 0.6]])
     edges = np.array([0, 1]), np.array([1, 1]), np.array([0.7, 0.5])
     model = sampler.Model(emission, np.full((3, 2), 0.5), np.array([0.3, 0.5]), landing, *edges)
@@ -69,7 +69,7 @@ def test_paths_follow_the_exact_posterior(buffer, random, monkeypatch):
 
 @pytest.mark.parametrize("width", [3, 32])
 def test_predicted_probabilities_sum_to_one(width, random):
-    rows = prepare(Trace.from_arrays(random.integers(width, size=500), [0] * 500), reset=False)
+    rows = prepare(Recording.from_arrays(random.integers(width, size=500), [0] * 500), reset=False)
     cell, _, chance, left = tally_targets(rows, np.arange(500) // 2 % 4).predictive(1.3)
     assert np.bincount(cell, chance, len(left)) + left == pytest.approx(1) and left.min() > 0
 
@@ -85,7 +85,7 @@ def test_a_rival_s_loss_is_that_of_running_the_changed_machine(random):
     inputs = random.integers(1, 3, 300) * (np.arange(300) % 5 > 0)
     states = replay(machine, inputs, 0).astype(int)
     outputs = machine.output[states, inputs] ^ (np.arange(300) % 17 == 9)
-    rows = prepare(Trace.from_arrays(inputs, outputs), reset=False)
+    rows = prepare(Recording.from_arrays(inputs, outputs), reset=False)
     fit = lay_over(rows, harden(rows, states), random)
     cells, losses = retarget_losses(fit, np.ones(300, bool))
     for (line, rival), loss in np.ndenumerate(losses):
@@ -113,7 +113,7 @@ def test_splitting_separates_two_states_by_their_incoming_edges(random):
 def test_a_latch_finds_a_bit_that_is_set_long_before_it_shows(random):
     inputs = random.choice(5, 6000, p=[0.05, 0.05, 0.1, 0.4, 0.4])
     bit = np.append(0, inputs[np.maximum.accumulate((inputs < 2) * np.arange(6000))] == 1)[:-1]
-    rows = prepare(Trace.from_arrays(inputs, bit * (inputs == 2)), reset=False)
+    rows = prepare(Recording.from_arrays(inputs, bit * (inputs == 2)), reset=False)
     assert purity(next(latches(rows, np.zeros(6000, int), random)), bit) > 0.99
 
 

@@ -13,7 +13,7 @@ from rnnfsm.learning.export import as_tables, export
 from rnnfsm.learning.fit import harden, lay_over
 from rnnfsm.learning.rows import prepare
 from rnnfsm.learning.verdict import judge
-from rnnfsm.trace import Trace
+from rnnlab.recording import Recording
 
 ROWS = 12_000
 RANDOM = np.random.default_rng(0)
@@ -23,7 +23,7 @@ TIME = np.arange(ROWS)
 
 
 def fitted(inputs, outputs, states=None):
-    rows = prepare(Trace.from_arrays(inputs, outputs), reset=False)
+    rows = prepare(Recording.from_arrays(inputs, outputs), reset=False)
     labels = np.zeros(len(rows), int) if states is None else np.asarray(states, int)
     return lay_over(rows, harden(rows, labels), np.random.default_rng(0))
 

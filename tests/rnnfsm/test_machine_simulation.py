@@ -4,8 +4,8 @@ import pytest
 from rnnfsm import minimise, random_machine, simulate
 from rnnfsm.machine.algebra import recurrent_classes
 from rnnfsm.machine.simulation import replay
-from rnnfsm.trace import Trace, as_symbols
 from rnnlab.errors import InputError
+from rnnlab.recording import Recording, as_signals
 from tests.rnnfsm.machine_makers import from_rows
 
 
@@ -57,11 +57,11 @@ def test_episodes_begin_in_the_initial_state_and_end_at_a_dead_end():
     ],
 )
 def test_values_are_spelled_as_in_a_file(values, expected):
-    assert spelled(as_symbols(values)) == expected
+    assert spelled(as_signals(values)) == expected
 
 
 def test_a_part_keeps_its_episodes():
-    trace = Trace.from_arrays(range(10), range(10), starts=[3, 6])
+    trace = Recording.from_arrays(range(10), range(10), starts=[3, 6])
     assert trace.starts.tolist() == [0, 3, 6]
     assert trace.part(3, 8).starts.tolist() == [0, 3]
 
@@ -69,9 +69,9 @@ def test_a_part_keeps_its_episodes():
 @pytest.mark.parametrize(
     "call",
     [
-        lambda: Trace.from_arrays([0, 1], [0]),
-        lambda: Trace.from_arrays([], []),
-        lambda: Trace.from_arrays([0, 1], [0, 1], starts=[2]),
+        lambda: Recording.from_arrays([0, 1], [0]),
+        lambda: Recording.from_arrays([], []),
+        lambda: Recording.from_arrays([0, 1], [0, 1], starts=[2]),
         lambda: simulate(random_machine(2), 0),
         lambda: simulate(random_machine(2), 9, flip=1.5),
         lambda: simulate(from_rows("p a q x"), 9),

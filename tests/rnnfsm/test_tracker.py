@@ -9,8 +9,8 @@ from rnnfsm import random_machine, simulate, track
 from rnnfsm.faults import faults
 from rnnfsm.faults.filtering import pose, run_filter
 from rnnfsm.machine.simulation import simulate_fault
-from rnnfsm.trace import Trace
 from rnnlab.errors import InputError
+from rnnlab.recording import Recording
 from tests.rnnfsm.machine_makers import counter, from_rows, machines
 
 MACHINE = random_machine(12, 3, 3, seed=4)  # its symbols are their own positions
@@ -34,7 +34,7 @@ def test_the_sparse_filter_equals_viterbi_over_all_states(machine, seed):
             where = slice(None) if target < 0 else target
             moved[where] = np.maximum(moved[where], weight)
         weights = moved
-    found = run_filter(pose(machine, Trace.from_arrays(inputs, outputs)), miss=miss, slip=slip)
+    found = run_filter(pose(machine, Recording.from_arrays(inputs, outputs)), miss=miss, slip=slip)
     assert found.gain == pytest.approx(gains, abs=1e-4)
 
 

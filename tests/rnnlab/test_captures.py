@@ -148,7 +148,7 @@ def test_tables_of_words_by_position(read):
 
 def test_a_timestamp_as_input_is_refused_by_name(read):
     with pytest.raises(InputError, match=r"'a' takes 5,000 values.*timestamp"):
-        read("a,y\n" + "".join(f"{k},0\n" for k in range(5000)))
+        read("a,y\n" + "".join(f"{k},0\n" for k in range(5000))).inputs.codes  # noqa: B018
 
 
 def test_a_stray_spelling_is_named(read):
