@@ -12,6 +12,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 
 from rnnlab.errors import InputError
 from rnnlab.experiments import Experiment, default_experiment, find_experiments
+from rnnlab.folder import Folder
 
 SWEEP_FLAGS = {"--multirun", "-m"}
 LAUNCHER_EXTRAS = {"joblib": "sweep", "submitit": "slurm"}
@@ -87,10 +88,9 @@ def _override(experiment: Experiment, key: str, value: str, sweeping: bool) -> s
 def _unused_folder(out: str | None, name: str) -> Path:
     if not out:
         return Path("runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{name}-{secrets.token_hex(2)}")
-    folder = Path(out).expanduser()
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"out={out} is already used; name a new folder")
-    return folder
+    folder = Folder(out)
+    folder.check_unused()
+    return folder.path
 
 
 def _check_launcher(launcher: str) -> None:

@@ -14,9 +14,9 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 class Board:
     """Appends events as they happen, so that TensorBoard follows a run live."""
 
-    def __init__(self, folder: Path) -> None:
-        self._name = str(folder)
-        self._records = RecordWriter((folder / f"events.out.tfevents.{time.time():.0f}").open("wb"))
+    def __init__(self, path: Path) -> None:
+        self._name = str(path.parent)
+        self._records = RecordWriter(path.open("wb"))
         self._write(file_version="brain.Event:2")
 
     def scalar(self, tag: str, value: float, step: int) -> None:

@@ -2,18 +2,22 @@
 
 import json
 import math
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from omegaconf import OmegaConf
 from tqdm import tqdm
 
+from rnnlab.folder import Folder
 from rnnlab.monitor import Item, Monitor
+from rnnlab.options import Options
+from rnnlab.provenance import provenance
 from rnnlab.symbols import Symbols
 
 if TYPE_CHECKING:
@@ -36,19 +40,28 @@ class Report:
 class Run(Monitor):
     """Shows a job's progress and stores what it makes."""
 
-    def __init__(self, folder: Path, *, quiet: bool = False) -> None:
-        self.folder = folder
+    def __init__(self, folder: str | Path, *, quiet: bool = False) -> None:
+        self.files = Folder(folder)
+        self.folder = self.files.path
+        self.settings: dict[str, Any] = {}
         self._quiet = quiet
 
     @cached_property
     def board(self) -> "Board":
         from rnnlab.board import Board
 
-        return Board(self.folder)
+        return Board(self.files.add(f"events.out.tfevents.{time.time():.0f}"))
 
     def close(self) -> None:
         if "board" in vars(self):
             self.board.close()
+
+    def record(self, options: Options) -> None:
+        """Write `config.yaml` and `repeat.json`. A job that fills in options calls this again."""
+        self.settings |= asdict(options)
+        del self.settings["out"]
+        self.write_text("config.yaml", OmegaConf.to_yaml({"format": FORMAT, **self.settings}))
+        self.write_json("repeat.json", provenance(self.settings))
 
     def progress(self, items: Iterable[Item], label: str) -> Iterator[Item]:
         # disable=None draws the bar on a terminal only
@@ -58,7 +71,7 @@ class Run(Monitor):
         self.board.scalar(tag, value, step)
 
     def write_bytes(self, name: str, data: bytes) -> None:
-        with self._staged(name) as path:
+        with self.files.staged(name) as path:
             path.write_bytes(data)
 
     def write_text(self, name: str, text: str) -> None:
@@ -73,7 +86,7 @@ class Run(Monitor):
         import polars as pl
 
         frame = pl.DataFrame({title: _cells(values) for title, values in columns.items()})
-        with self._staged(name) as path, path.open("wb") as file:
+        with self.files.staged(name) as path, path.open("wb") as file:
             frame.write_csv(file)
 
     def image(self, name: str, png: bytes) -> None:
@@ -85,15 +98,6 @@ class Run(Monitor):
         png = BytesIO()
         figure.savefig(png, format="png")
         self.image(name, png.getvalue())
-
-    @contextmanager
-    def _staged(self, name: str) -> Iterator[Path]:
-        partial = self.folder / f".{name}.partial"
-        try:
-            yield partial
-            partial.replace(self.folder / name)
-        finally:
-            partial.unlink(missing_ok=True)
 
 
 def plain(value: Any) -> Any:

@@ -42,7 +42,7 @@ def offering_to_resume(run: Run) -> Iterator[None]:
 
 def remove(run: Run) -> None:
     for name in (CHECKPOINT, JOURNAL):
-        (run.folder / name).unlink(missing_ok=True)
+        run.files.remove(name)
 
 
 def resumed(options: FitOptions) -> tuple[FitOptions, Journal]:

@@ -23,6 +23,8 @@ from rnnlab.run import Report, Run
 def run(options: FitOptions, run: Run) -> Report:
     """Fit to `data=`, and score on rows that the fit never saw."""
     options, journal = fit_checkpoint.resumed(options)
+    if options.resume:
+        run.record(options)
     logs, test_logs = _read(options)
     ends = options.input_range and parse_numbers(options.input_range, "input_range")
 

@@ -115,7 +115,10 @@ def test_an_interrupted_fit_resumes_to_the_same_result(cli, hasty, monkeypatch):
 
     steps, descend = [], trainer.descend
     monkeypatch.setattr(trainer, "descend", lambda *given: steps.append(1) or descend(*given))
-    assert stored(cli(*FIT, f"resume={cut.folder}")) == stored(whole)
+    resumed = cli(*FIT, f"resume={cut.folder}")
+    assert stored(resumed) == stored(whole)
+    assert resumed.json["seed"] == 3 and "seed: 3" in (resumed.folder / "config.yaml").read_text()
+    assert len({(run.folder / "repeat.json").read_text() for run in (whole, cut, resumed)}) == 1
     assert len(steps) == (1 + 2) + (3 + 2)  # what was left of the proved fit, and the free one
     assert "other fitting rows" in cli(*FIT, f"resume={cut.folder}", "rows=:900").err
     assert "has finished" in cli(*FIT, f"resume={whole.folder}").err

@@ -93,7 +93,8 @@ def test_an_interrupted_run_keeps_its_checkpoint_and_has_no_result(cli, stand_in
     stand_in(error)
     outcome = cli(*LEARN)
     assert outcome.status == status
-    assert {path.name for path in outcome.folder.iterdir()} == {"checkpoint.txt", "config.yaml"}
+    kept = {path.name for path in outcome.folder.iterdir()}
+    assert kept == {"checkpoint.txt", "config.yaml", "repeat.json"}
 
 
 def test_a_failed_write_keeps_the_earlier_file(tmp_path, monkeypatch):
