@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from rnnlab.errors import InputError
 from rnnlab.symbols import MAX_SYMBOLS, UNKNOWN, Symbols
@@ -53,7 +53,7 @@ class Signal:
     def from_words(cls, name: str, codes: NDArray[Any], words: Sequence[str]) -> "Signal":
         """The bus whose row `t` reads `words[codes[t]]`, such as `01x0`, highest bit first."""
         digits = np.array(words, "S")[:, None].view(np.uint8)[:, ::-1]
-        bits = np.select([digits == ord("0"), digits == ord("1")], np.int8([0, 1]), np.int8(-1))
+        bits = np.where(digits == ord("0"), np.int8(0), 2 * (digits == ord("1")).view(np.int8) - 1)
         return cls._from_bits(name, codes, bits)
 
     @classmethod
@@ -228,7 +228,7 @@ def pack(numbers: Sequence[int], width: int) -> NDArray[np.uint8]:
     return np.frombuffer(data, np.uint8).reshape(len(numbers), size)
 
 
-def _keep(codes: NDArray[Any], kept: Sequence[bool] | NDArray[np.bool_]) -> NDArray[np.int32]:
+def _keep(codes: NDArray[Any], kept: ArrayLike) -> NDArray[np.int32]:
     """The codes once only the values marked in `kept` remain."""
     return np.append(np.where(kept, np.cumsum(kept) - 1, UNKNOWN), UNKNOWN).astype(np.int32)[codes]
 
