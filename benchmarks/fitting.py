@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from norm_test import norm_test
 from proofs import table
 
 from estimator import fit
@@ -23,7 +24,6 @@ from estimator.fitting.search import search, with_committee
 from estimator.fitting.trainer import Trainer
 from estimator.fitting.weights import Weights
 from estimator.observers.proving import proof_system
-from estimator.proof.norm_test import norm_test
 from rnnlab.logs import read_logs
 from rnnlab.threads import one_thread
 

@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from norm_test import norm_test
 
 from estimator.nn.weights import read_network
 from estimator.observers.proving import out_of_scope, proof_system
@@ -20,7 +21,6 @@ from estimator.proof.checker import holds
 from estimator.proof.condition import condition_of
 from estimator.proof.descent import Search
 from estimator.proof.lmi import SLOWEST, Inequality
-from estimator.proof.norm_test import norm_test
 from estimator.proof.scalings import evidence_of, first_guess
 
 FIRST_SEED = 1000

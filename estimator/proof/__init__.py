@@ -7,12 +7,13 @@ from estimator.proof.checker import check
 from estimator.proof.design import prove
 from estimator.proof.rounding import written_rounding
 from estimator.proof.scalings import contraction, initial_scalings
-from estimator.proof.system import System
+from estimator.proof.system import LinearBlock, System
 
 __all__ = [
     "Box",
     "Certificate",
     "ErrorBound",
+    "LinearBlock",
     "Obstacle",
     "System",
     "check",

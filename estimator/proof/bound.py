@@ -12,12 +12,10 @@ rows with no measurement, β also keeps under the bound that the open loop's pro
 
 import numpy as np
 
-from estimator.proof.box import gate_error
+from estimator.proof.box import gate_error, gates_of
 from estimator.proof.certificate import Certificate
-from estimator.proof.condition import condition_of
+from estimator.proof.condition import condition_of, slope_ranges
 from estimator.proof.gaps import detour, rate_in_norm
-from estimator.proof.gates import gates_of
-from estimator.proof.slopes import slope_ranges
 from estimator.proof.system import CELL_ROUNDING, ROUNDING, Array, System, checked_limits
 
 BLOCK = 8192  # rows handled at once

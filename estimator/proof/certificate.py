@@ -24,7 +24,7 @@ class Evidence:
     """A rate, and the weights with which the condition of `condition.py` holds at that rate."""
 
     rate: float
-    cell_norm: Array  # Pc (n, n)
+    cell_norm: Array  # Pc (n + q, n + q), the norm of (e_c, e_d)
     gate_norm: Array  # the diagonal of Pz (n,)
     multipliers: Array  # λ (6, n)
 
@@ -33,12 +33,12 @@ class Evidence:
 class Certificate:
     """A gain, the box that its observer is clamped to, and the evidence that it converges."""
 
-    gain: Array  # K (n, p)
+    gain: Array  # K (n + q, p): the rows of c, then those of d
     box: Box
     input_low: Array  # (m,)
     input_high: Array  # (m,)
     evidence: Evidence
-    open_loop: Evidence | None  # the same for K = 0, if that too was proved
+    open_loop: Evidence | None  # the same for the network alone with K = 0, if that was proved
     seal: Array  # (32,) bytes, from `seal_of`
 
     @property
@@ -48,7 +48,7 @@ class Certificate:
 
     @property
     def open_loop_rate(self) -> float | None:
-        """The rate proved with no gain, in a norm of its own; None if none below 1 was."""
+        """The rate proved for the network alone, with no gain; None if none below 1 was."""
         return self.open_loop.rate if self.open_loop else None
 
     def to_arrays(self) -> dict[str, Array]:
@@ -89,6 +89,6 @@ class Certificate:
 def seal_of(system: System, gain: Array) -> Array:
     """SHA-256 of the weights, measurement, range and gain that a certificate was made for."""
     digest = hashlib.sha256()
-    for value in (*vars(system).values(), gain):
+    for value in (*system.arrays().values(), gain):
         digest.update((np.asarray(value, "<f8") + 0.0).tobytes())  # adding 0 turns −0 into 0
     return np.frombuffer(digest.digest(), np.uint8)

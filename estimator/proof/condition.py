@@ -1,42 +1,48 @@
 """The condition under which the observer's error contracts. Solvers and checker all read it here.
 
-The error is e = (e_c, e_z), where z is the output gate's argument, so that h = σ(z) tanh(c). Each
-uncertain slope of `slopes.py` multiplies one signal p, and is its middle plus a part within its
+The error is e = (e_c, e_d, e_z), where d is the disturbance's state, if there is one, and z is the
+output gate's argument, so that h = σ(z) tanh(c). Each
+uncertain slope of `slope_ranges` multiplies one signal p, and is its middle plus a part within its
 radius r. Those parts add up to w_h in e_h and to w_c in the next e_c. By Cauchy–Schwarz, for any
 multipliers λ > 0 and for each neuron,
 
     τ w² ≤ Σ λ p²    with    1/τ = Σ r²/λ,    summed over the slopes that make up that w.
 
-With ‖e‖² = e_cᵀ Pc e_c + e_zᵀ Pz e_z, the error falls at the rate ρ if, for every v = (e, w) ≠ 0,
+With ‖e‖² = (e_c, e_d)ᵀ Pc (e_c, e_d) + e_zᵀ Pz e_z, the error falls at the rate ρ if, for every
+v = (e, w) ≠ 0,
 
     ‖e⁺‖² + Σ λ p²  <  ρ² ‖e‖² + Σ τ w².
 """
 
 from dataclasses import dataclass
 
-from estimator.proof.box import Box
-from estimator.proof.slopes import slope_ranges
-from estimator.proof.system import Array, System, namespace
+from estimator.proof.box import Box, gates_of
+from estimator.proof.system import Array, System, namespace, sigmoid
 
 FAMILIES = (slice(0, 2), slice(2, 6))  # the slopes that make up w_h, and those that make up w_c
 
 
 @dataclass(frozen=True, eq=False)
 class Condition:
-    """Each signal of the condition, as a linear map of v = (e_c, e_z, w_h, w_c)."""
+    """Each signal of the condition, as a linear map of v = (e_c, e_d, e_z, w_h, w_c)."""
 
-    next_cell: Array  # (n, 4n) e_c⁺ before the correction −K e_y
-    next_gate: Array  # (n, 4n) e_z⁺
-    output: Array  # (p, 4n) e_y
-    channels: Array  # (6, n, 4n) the signals p
+    next_cell: Array  # (n + q, v) the next (e_c, e_d), before the correction −K e_y
+    next_gate: Array  # (n, v) e_z⁺
+    output: Array  # (p, v) e_y
+    channels: Array  # (6, n, v) the signals p
     radius: Array  # (6, n)
 
     @property
     def units(self) -> int:
-        return int(self.next_cell.shape[0])
+        return len(self.next_gate)
+
+    @property
+    def order(self) -> int:
+        """n + q."""
+        return len(self.next_cell)
 
     def corrected(self, gain: Array) -> Array:
-        """The map (n, 4n) to e_c⁺."""
+        """The map to the next (e_c, e_d)."""
         return self.next_cell - gain @ self.output
 
     def spread(self, multipliers: Array) -> Array:
@@ -49,11 +55,56 @@ def condition_of(system: System, box: Box) -> Condition:
     """The condition for a plant in `box` and an observer clamped to it."""
     xp, n = namespace(system.bias), system.units
     middle, radius = slope_ranges(system, box)
-    identity = xp.eye(4 * n, dtype=middle.dtype, device=middle.device)
-    e_c, e_z, w_h, w_c = identity.reshape(4, n, 4 * n)
+    identity = xp.eye(system.order + 3 * n, dtype=middle.dtype, device=middle.device)
+    e_c, e_d = identity[:n], identity[n : system.order]
+    e_z, w_h, w_c = identity[system.order :].reshape(3, n, -1)
     e_h = middle[0][:, None] * e_c + middle[1][:, None] * e_z + w_h
-    gates = (system.recurrent_weight @ e_h).reshape(4, n, 4 * n)
+    gates = (system.recurrent_weight @ e_h).reshape(4, n, -1)
     channels = xp.concatenate([xp.stack([e_c, e_z, e_c]), gates[:3]])
     next_cell = (middle[2:, :, None] * channels[2:]).sum(0) + w_c
     output = system.measurement @ (e_c if system.on_cell else e_h)
+    if block := system.disturbance:
+        next_cell = next_cell if block.cells is None else next_cell + block.cells @ e_d
+        next_cell = xp.concatenate([next_cell, block.dynamics @ e_d])
+        output = output + block.output @ e_d
     return Condition(next_cell, gates[3], output, channels, radius)
+
+
+def slope_ranges(system: System, box: Box) -> tuple[Array, Array]:
+    """The middles and radii (6, n) of Δt, Δo, F, Δi, Δf and Δg in
+
+        e_h = Δt e_c + Δo e_z                                 Δt ∈ ô·[0, 1]   Δo ∈ tanh(c)·σ′
+        e_c⁺ = F e_c + (Δi Ui + Δf Uf + Δg Ug) e_h − K e_y    F = f̂   Δi ∈ g·σ′   Δf ∈ c·σ′
+                                                              Δg ∈ î·tanh′
+
+    Each product pairs the plant's c with the observer's gates, so ĉ needs no limit. The observer's
+    clamps scale Δt and Δo by a factor in [0, 1], which their intervals absorb since they hold 0.
+    """
+    xp = namespace(system.bias)
+    gates = gates_of(system, box.hidden_low, box.hidden_high)
+    nearest, farthest = (
+        xp.clip(0 * gates.low, gates.low, gates.high),
+        xp.maximum(-gates.low, gates.high),
+    )
+    points = xp.stack([gates.low, gates.high, nearest, farthest])
+    values, g = sigmoid(points), xp.tanh(points[:, 2])
+    least, most = values[:2]
+    steep, flat = values[2:] * (1 - values[2:])
+    low = [
+        0 * most[3],
+        xp.tanh(box.cell_low) * steep[3],
+        least[1],
+        xp.minimum(g[0] * steep[0], g[0] * flat[0]),
+        box.cell_low * steep[1],
+        least[0] * (1 - g[3] ** 2),
+    ]
+    high = [
+        most[3],
+        xp.tanh(box.cell_high) * steep[3],
+        most[1],
+        xp.maximum(g[1] * steep[0], g[1] * flat[0]),
+        box.cell_high * steep[1],
+        most[0] * (1 - g[2] ** 2),
+    ]
+    lows, highs = xp.stack(low), xp.stack(high)
+    return (highs + lows) / 2, (highs - lows) / 2 + 1e-12

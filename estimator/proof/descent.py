@@ -2,6 +2,7 @@
 
 The condition says that one scaled matrix M has norm below 1. The descent lowers a smooth maximum
 of the eigenvalues of MᵀM, so one eigendecomposition of order 4n gives a value and its gradient.
+That gradient is written out: importing torch takes longer than nearly any proof.
 """
 
 from collections.abc import Callable
@@ -12,9 +13,9 @@ import numpy as np
 from scipy.optimize import minimize
 
 from estimator.proof.condition import FAMILIES, Condition
-from estimator.proof.cost import BoundCost
 from estimator.proof.scalings import (
     MARGIN,
+    BoundCost,
     Candidate,
     Gradient,
     Scalings,
@@ -104,7 +105,7 @@ class Search:
             nonlocal best, least
             scalings, gain = np.split(vector, [-start.gain.size])
             gain = gain.reshape(start.gain.shape).copy() if self.free_gain else start.gain
-            trial = Candidate(gain, Scalings.from_vector(scalings, self.condition.units))
+            trial = Candidate(gain, Scalings.from_vector(scalings, self.condition.order))
             value, gradient = objective(trial, sharpness)
             if value < least:
                 best, least = trial, value
@@ -128,7 +129,7 @@ def smooth_norm(
     Scaling a row of M up raises each μ by that row's share of the left singular vector. Scaling up
     a weight on the right side lowers it by that column's share of the right singular vector.
     """
-    scalings, n = trial.scalings, condition.units
+    scalings, n, k = trial.scalings, condition.units, condition.order
     matrix = scaled_matrix(condition, trial, rate)
     eigenvalues, vectors = np.linalg.eigh(matrix.T @ matrix)
     top = eigenvalues[-1]
@@ -138,16 +139,16 @@ def smooth_norm(
     unit = right / np.sqrt(eigenvalues[kept])
     left = matrix @ unit
 
-    rows, columns = (left**2).sum(1).reshape(8, n), (right**2).sum(1).reshape(4, n)
+    rows, columns = ((side[k:] ** 2).sum(1).reshape(-1, n) for side in (left, right))
     inverse = np.linalg.inv(scalings.cell)
-    by_cell = (left[:n] @ left[:n].T - right[:n] @ right[:n].T) @ inverse.T
+    by_cell = (left[:k] @ left[:k].T - right[:k] @ right[:k].T) @ inverse.T
     shares = (condition.radius / scalings.channels) ** 2
     spread = condition.spread(scalings.channels**2).reshape(2, n)
-    by_channels = rows[2:]
-    for family, total, column in zip(FAMILIES, spread, columns[2:], strict=True):
+    by_channels = rows[1:]
+    for family, total, column in zip(FAMILIES, spread, columns[1:], strict=True):
         by_channels[family] -= column * shares[family] / total
     diagonal = np.concatenate([1 / (rate * scalings.gate), *np.sqrt(spread)])
-    v = np.concatenate([inverse @ unit[:n] / rate, diagonal[:, None] * unit[n:]])
-    by_gain = -scalings.cell.T @ (left[:n] @ (condition.output @ v).T)
-    gradient = Gradient(by_gain, by_cell, rows[1] - columns[1], by_channels)
+    v = np.concatenate([inverse @ unit[:k] / rate, diagonal[:, None] * unit[k:]])
+    by_gain = -scalings.cell.T @ (left[:k] @ (condition.output @ v).T)
+    gradient = Gradient(by_gain, by_cell, rows[0] - columns[0], by_channels)
     return np.log(top) + np.log(powers.sum()) / sharpness, gradient, float(np.sqrt(top))

@@ -5,13 +5,12 @@ from typing import Literal
 
 import numpy as np
 
-from estimator.proof.box import Box, gate_error, reach
+from estimator.proof.box import Box, gate_error, reach, whole_space
 from estimator.proof.certificate import Certificate, Obstacle, seal_of
 from estimator.proof.checker import check, holds
 from estimator.proof.condition import Condition, condition_of
-from estimator.proof.cost import BoundCost
 from estimator.proof.obstacles import hopeless, stalled
-from estimator.proof.scalings import Candidate, Scalings, evidence_of, first_guess
+from estimator.proof.scalings import BoundCost, Candidate, Scalings, evidence_of, first_guess
 from estimator.proof.system import Array, System, checked_limits
 from rnnlab.errors import InputError
 from rnnlab.monitor import SILENT, Monitor
@@ -20,8 +19,8 @@ MOST_UNITS = 256
 SMALL = 8  # up to this many units, SCS settles what the descent leaves in doubt
 DOUBTFUL = 1.01  # a norm this near to 1
 
-# Candidates with the gain, candidates without one, and the point that came nearest to holding.
-Outcome = tuple[list[Candidate], list[Candidate], Candidate]
+# The candidates that a solver found, and the point that came nearest to holding.
+Outcome = tuple[list[Candidate], Candidate]
 
 
 def prove(
@@ -37,9 +36,18 @@ def prove(
 ) -> Certificate | Obstacle:
     """Design the gain of the observer and prove that its error contracts, or say why not.
 
-    `noise`, the largest error of each measurement, is weighed against the rate. A given `gain` is
-    kept. `scalings` and `box` are those of a `contraction` that was trained; if they hold already,
-    a certificate is certain. None slower than `rate` is taken. Every one has passed `check`.
+    Args:
+        system: the network, its disturbance model if it has one, and the range of its inputs.
+        noise: the largest error of each measurement, which is weighed against the rate.
+        gain: a K (n + q, p) to keep, in place of a designed one.
+        solver: L-BFGS on the condition's scalings, or cvxpy and SCS on the LMI.
+        monitor: receives the progress.
+
+    Returns:
+        A certificate that has passed `check`, or the obstacle to one.
+
+    Raises:
+        InputError: if the arrays do not fit together, or are not finite float64.
     """
     system.validate()
     noise = checked_limits(noise, system.outputs, "noise")
@@ -47,24 +55,31 @@ def prove(
         raise InputError(f"solver must be descent or scs, not {solver}")
     if system.units > MOST_UNITS:
         return Obstacle(f"proofs are sought for up to {MOST_UNITS} units, not {system.units}")
-    zero = np.zeros((system.units, system.outputs))
+    zero = np.zeros((system.order, system.outputs))
     if gain is not None and np.shape(gain) != zero.shape:
         raise InputError(f"the gain must have the shape {zero.shape}, not {np.shape(gain)}")
-    box = box or reach(system)
+    pushed = system.disturbance and system.disturbance.cells is not None
+    box = box or (whole_space(system) if pushed else reach(system))
     condition = condition_of(system, box)
     if obstacle := hopeless(system, box, condition):
         return obstacle
 
-    start = first_guess(condition, zero if gain is None else np.array(gain, float))
-    if scalings is not None:
-        start = replace(start, scalings=Scalings.from_vector(scalings, system.units))
     half = (box.cell_high - box.cell_low) / 2
     cost = BoundCost(half, gate_error(system, box), noise)
-    search = _with_scs if solver == "scs" else _with_descent
-    closed, opened, nearest = search(condition, cost, start, gain is None, monitor)
+    solve = _with_scs if solver == "scs" else _with_descent
+    alone = condition_of(replace(system, disturbance=None), box)
+    opened, _ = solve(alone, cost, first_guess(alone, zero[: system.units]), False, monitor)
+    open_loop = _cheapest(alone, cost, opened)
+
+    start = first_guess(condition, zero if gain is None else np.array(gain, float))
+    if scalings is not None:
+        start = replace(start, scalings=Scalings.from_vector(scalings, system.order))
+    elif open_loop and gain is None and not system.disturbance:
+        start = open_loop
+    cost = replace(cost, cell_error=np.pad(half, (0, system.order - len(half)), "mean"))
+    closed, nearest = solve(condition, cost, start, gain is None, monitor)
     closed = [each for each in closed if evidence_of(condition, each).rate <= rate]
-    best, open_loop = _cheapest(condition, cost, closed), _cheapest(condition, cost, opened)
-    if best is None:
+    if (best := _cheapest(condition, cost, closed)) is None:
         return stalled(system, box, condition, nearest)
     certificate = Certificate(
         best.gain,
@@ -72,7 +87,7 @@ def prove(
         system.input_low,
         system.input_high,
         evidence_of(condition, best),
-        evidence_of(condition, open_loop) if open_loop else None,
+        evidence_of(alone, open_loop) if open_loop else None,
         seal_of(system, best.gain),
     )
     fault = check(system, certificate)
@@ -84,16 +99,13 @@ def _with_descent(
 ) -> Outcome:
     from estimator.proof.descent import Search
 
-    closed, opened = Search(condition, free_gain, monitor), Search(condition, False, monitor)
-    found, norm = closed.find(start)
-    if norm >= 1:
-        if norm < DOUBTFUL and condition.units <= SMALL:
-            return _with_scs(condition, cost, found, free_gain, monitor)
-        return [], [], found
-    open_loop, norm = opened.find(replace(found, gain=0 * start.gain))
-    open_loops = [opened.improve(open_loop, cost)] if norm < 1 else []
-    start = _cheapest(condition, cost, [found, *(open_loops if free_gain else [])]) or found
-    return [start, closed.improve(start, cost)], open_loops, found
+    search = Search(condition, free_gain, monitor)
+    found, norm = search.find(start)
+    if norm < 1:
+        return [found, search.improve(found, cost)], found
+    if free_gain and norm < DOUBTFUL and condition.units <= SMALL:
+        return _with_scs(condition, cost, found, free_gain, monitor)
+    return [], found
 
 
 def _with_scs(
@@ -102,10 +114,9 @@ def _with_scs(
     from estimator.proof.descent import Search
     from estimator.proof.lmi import Inequality
 
-    closed = Inequality(condition, None if free_gain else start.gain).candidates(monitor)
-    if not closed:  # SCS leaves no point from which to name the obstacle
-        return [], [], Search(condition, free_gain).find(start)[0]
-    return closed, Inequality(condition, 0 * start.gain).candidates(monitor), start
+    found = Inequality(condition, None if free_gain else start.gain).candidates(monitor)
+    # Where SCS fails, it leaves no point from which to name the obstacle.
+    return found, start if found else Search(condition, free_gain).find(start)[0]
 
 
 def _cheapest(

@@ -26,21 +26,21 @@ class Inequality:
     """The LMI of one condition, compiled once for all rates. A given `gain` is held."""
 
     def __init__(self, condition: Condition, gain: Array | None = None) -> None:
-        n = condition.units
+        n, k = condition.units, condition.order
         self.condition, self.gain = condition, gain
         self.square_rate = cp.Parameter(nonneg=True)
-        self.cell, self.gate = cp.Variable((n, n), symmetric=True), cp.Variable(n)
+        self.cell, self.gate = cp.Variable((k, k), symmetric=True), cp.Variable(n)
         self.multipliers, tau = cp.Variable(6 * n), cp.Variable(2 * n)
-        self.scaled_gain = cp.Variable((n, len(condition.output)))
+        self.scaled_gain = cp.Variable((k, len(condition.output)))
 
         cell, margin = self.cell, cp.Variable()
         step = cell @ condition.next_cell - self.scaled_gain @ condition.output
         signals = np.concatenate([condition.next_gate, *condition.channels])
         left = signals.T @ cp.multiply(cp.hstack([self.gate, self.multipliers])[:, None], signals)
-        rest, zeros = cp.diag(cp.hstack([self.square_rate * self.gate, tau])), np.zeros((n, 3 * n))
+        rest, zeros = cp.diag(cp.hstack([self.square_rate * self.gate, tau])), np.zeros((k, 3 * n))
         right = cp.bmat([[self.square_rate * cell, zeros], [zeros.T, rest]])
         matrix = cp.bmat([[right - left, step.T], [step, cell]])
-        constraints = [matrix >> margin * np.eye(5 * n), cp.trace(cell) == n]
+        constraints = [matrix >> margin * np.eye(2 * k + 3 * n), cp.trace(cell) == k]
         constraints += self._cover_radii(tau)
         if gain is not None:
             constraints.append(self.scaled_gain == cell @ gain)

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from estimator.proof.box import Box
+from estimator.proof.box import Box, gates_of
 from estimator.proof.certificate import Obstacle
 from estimator.proof.condition import Condition
-from estimator.proof.gates import gates_of
 from estimator.proof.scalings import Candidate, scaled_matrix
 from estimator.proof.system import Array, System, sigmoid
 
@@ -38,9 +37,9 @@ def hopeless(system: System, box: Box, condition: Condition) -> Obstacle | None:
 def stalled(system: System, box: Box, condition: Condition, best: Candidate) -> Obstacle:
     """The obstacle that a search met: where the worst direction of its `best` point runs."""
     left, norms, _ = np.linalg.svd(scaled_matrix(condition, best), full_matrices=False)
-    energy = (left[:, 0] ** 2).reshape(8, -1)
-    shares = energy[[5, 6, 7, 1]]  # the signals that enter the gates i, f, g and o
-    shares = shares / (shares.sum(0) + 1e-30) * energy[0]  # weighed by each neuron's own error
+    energy = left[:, 0] ** 2
+    shares = energy[condition.order :].reshape(7, -1)[[4, 5, 6, 0]]  # what enters i, f, g and o
+    shares = shares / (shares.sum(0) + 1e-30) * energy[: system.units]  # weighed by its own error
     return _blame(system, box, shares, f"{norms[0]:.4g} times, with the best gain found")
 
 

@@ -8,8 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from estimator.proof.box import Box
-from estimator.proof.gates import gates_of
+from estimator.proof.box import Box, gates_of
 from estimator.proof.system import CELL_ROUNDING, Array, System, sigmoid
 
 WILDEST = 100.0  # beyond the box; c grows by less than 1 a row, and only while f is near 1

@@ -18,6 +18,15 @@ CELL_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
+class LinearBlock:
+    """A disturbance d of q states: d⁺ = A d. It adds C d to y, and B d to c⁺."""
+
+    dynamics: Array  # A (q, q)
+    output: Array  # C (p, q)
+    cells: Array | None = None  # B (n, q)
+
+
+@dataclass(frozen=True, eq=False)
 class System:
     """An LSTM of n units with m inputs and p measurements, in the network's own units.
 
@@ -35,6 +44,7 @@ class System:
     on_cell: bool
     input_low: Array  # (m,)
     input_high: Array  # (m,)
+    disturbance: LinearBlock | None = None
 
     @property
     def units(self) -> int:
@@ -43,6 +53,16 @@ class System:
     @property
     def outputs(self) -> int:
         return int(self.measurement.shape[0])
+
+    @property
+    def order(self) -> int:
+        """n + q: the states (c, d) that the gain corrects."""
+        return self.units + (len(self.disturbance.dynamics) if self.disturbance else 0)
+
+    def arrays(self) -> dict[str, Array]:
+        """Every number that a proof rests on, by name."""
+        parts = vars(self) | (vars(self.disturbance) if self.disturbance else {})
+        return {k: v for k, v in parts.items() if k != "disturbance" and v is not None}
 
     def validate(self) -> None:
         """Refuse arrays that do not fit together, or that a proof cannot rest on."""
@@ -55,8 +75,12 @@ class System:
             "input_low": (m,),
             "input_high": (m,),
         }
+        if block := self.disturbance:
+            q = len(block.dynamics)
+            shapes |= {"dynamics": (q, q), "output": (p, q)}
+            shapes |= {} if block.cells is None else {"cells": (n, q)}
         for name, shape in shapes.items():
-            value = getattr(self, name)
+            value = self.arrays()[name]
             if np.shape(value) != shape:
                 raise InputError(f"{name} must have the shape {shape}, not {np.shape(value)}")
             if getattr(value, "dtype", None) != np.float64 or not np.isfinite(value).all():

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.norm_test import norm_test
 from estimator.proof import contraction, initial_scalings, reach
-from estimator.proof.norm_test import norm_test
-from estimator.proof.slopes import slope_ranges
+from estimator.proof.condition import slope_ranges
 from tests.estimator.proof_cases import bistable_system, extreme_inputs, random_system, step
 
 
@@ -125,7 +125,7 @@ def test_the_intervals_hold_the_slopes_between_any_two_states():
 
 def test_torch_gives_the_same_matrix_and_its_true_gradient():
     system, gain = random_system(2, 0, 0.8, on_cell=False), np.array([[0.1], [0.2]])
-    arrays = {k: torch.tensor(v) for k, v in vars(system).items() if k != "on_cell"}
+    arrays = {k: torch.tensor(v) for k, v in system.arrays().items() if k != "on_cell"}
 
     def matrix(weight):
         trial = replace(system, **arrays | {"recurrent_weight": weight})

@@ -9,15 +9,14 @@ import pytest
 from safetensors.numpy import load, save
 from scipy.optimize import approx_fprime
 
+from benchmarks.norm_test import norm_test
 from estimator.proof import Box, Certificate, Obstacle, check, contraction, prove, reach
 from estimator.proof.certificate import seal_of
 from estimator.proof.condition import condition_of
-from estimator.proof.cost import BoundCost
 from estimator.proof.descent import Search, smooth_norm
 from estimator.proof.lmi import SLOWEST, Inequality
-from estimator.proof.norm_test import norm_test
 from estimator.proof.obstacles import hopeless
-from estimator.proof.scalings import Candidate, Scalings, first_guess
+from estimator.proof.scalings import BoundCost, Candidate, Scalings, first_guess
 from rnnlab.errors import InputError
 from tests.estimator.proof_cases import SYSTEMS, bistable_system, proved, random_system
 
