@@ -20,11 +20,10 @@ from proofs import table
 
 from estimator import Observer, read_network, track
 from estimator.gains.assessment import design_rows
-from estimator.gains.design import Designer
+from estimator.gains.design import Designer, readout_of
 from estimator.gains.forecasts import forecast_errors
 from estimator.gains.trials import geometric_mean, state_error
 from estimator.observers.gains import Kalman
-from estimator.observers.observer import simulate
 
 NOISE, ROWS, STARTS, SETTLED = 0.01, 60, 60, 100
 TUNINGS = list(itertools.product((0.1, 0.3, 1.0), (1e-12, 1e-8, 1e-6, 1e-4)))  # P₀ and Q over Σ
@@ -78,7 +77,7 @@ def compare_states(network, inputs, seed):
         Observer(network, Kalman(mean, p * spread, q * spread, noise**2)) for p, q in TUNINGS
     ]
     ours, best = np.array(scores(gain.run)), np.min([scores(ekf.run) for ekf in filters], axis=0)
-    opened = [scores(lambda u, _, x=x: simulate(network, u, x)) for x in (0 * mean, mean)]
+    opened = [scores(lambda u, _, x=x: Observer(network).run(u, start=x)) for x in (0 * mean, mean)]
     fast, slow = (seconds(each.run, inputs, noisy, repeats=3) for each in (gain, filters[-1]))
     return (
         f"{ours[0]:.2g}",
@@ -112,15 +111,15 @@ class FilterpyLSTM(ExtendedKalmanFilter):
         super().__init__(network.size, network.outputs)
         self.x, self.P = tuning.start.copy(), tuning.covariance.copy()
         self.Q, self.R = tuning.process, np.diag(tuning.noise)
-        self.matrices, self.readout = network.matrices, network.matrices.readout[: network.size].T
+        layer, self.readout = network.layers[0], readout_of(network).T
+        self.gates, self.bias = np.hstack([layer.weight_ih, layer.weight_hh]), layer.bias
+        self.cells, self.offset = network.cells, network.head_bias
         self.recurrent = network.layers[0].weight_hh.reshape(4, network.cells, -1)
 
     def predict_x(self, u=0):
-        n = self.matrices.cells
+        n = self.cells
         c, h = self.x[:n], self.x[n:]
-        a = (np.concatenate([u, h]) @ self.matrices.gates[0] + self.matrices.biases[0]).reshape(
-            4, n
-        )
+        a = (self.gates @ np.concatenate([u, h]) + self.bias).reshape(4, n)
         (i, f, _, o), g = 1 / (1 + np.exp(-a)), np.tanh(a[2])
         new = f * c + i * g
         t = np.tanh(new)
@@ -132,7 +131,7 @@ class FilterpyLSTM(ExtendedKalmanFilter):
         self.x = np.concatenate([new, o * t])
 
     def run(self, inputs, outputs):
-        for u, y in zip(inputs, outputs - self.matrices.offset, strict=True):
+        for u, y in zip(inputs, outputs - self.offset, strict=True):
             self.predict(u)
             self.update(y, lambda _: self.readout, lambda x: self.readout @ x)
         return self.x

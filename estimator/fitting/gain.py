@@ -62,7 +62,7 @@ def _misses(network: Network, inputs: Floats, outputs: Floats, gain: Floats) -> 
         rows = slice(first, first + max(len(inputs) // 2, 3 * HORIZON))
         u, y = inputs[rows], outputs[rows]
         origins = spread(min(50, len(u) // 4), len(u) - HORIZON, MOST_ORIGINS)
-        misses.append(forecast_misses(observer, observer.run(u, y), u, y, origins))
+        misses.append(forecast_misses(observer, u, y, origins))
     return np.nan_to_num(np.hstack(misses)) / np.asarray(network.output_scaling.scale)
 
 

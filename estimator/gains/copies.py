@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimator.nn.network import Floats, Network, Record
-from estimator.observers.observer import simulate
+from estimator.observers.observer import Observer
 
 SETTLING = 500  # rows that a copy runs before it is first looked at
 STRETCH = 300  # the mean number of rows between jumps to another place in the log
@@ -50,7 +50,8 @@ def run_copies(
     drive = mean + levels[stretches] + sizes[stretches] * (inputs[places] - mean)
 
     starts = _random_states(network, count, rng) * (np.arange(count) < wild * count)[:, None]
-    runs = [simulate(network, u, start) for u, start in zip(drive, starts, strict=True)]
+    plant = Observer(network)
+    runs = [plant.run(u, start=start) for u, start in zip(drive, starts, strict=True)]
     return Copies(
         drive[:, SETTLING:],
         np.array([run.states[SETTLING:] for run in runs]),
@@ -68,7 +69,7 @@ def simulated_log(
     inputs = rng.uniform(input_range[:, 0], input_range[:, 1], (steps[-1] + 1, network.inputs))[
         steps
     ]
-    run = simulate(network, inputs, _random_states(network, 1, rng)[0])
+    run = Observer(network).run(inputs, start=_random_states(network, 1, rng)[0])
     outputs = run.predictions + rng.uniform(-noise_bound, noise_bound, run.predictions.shape)
     return inputs[SETTLING:], outputs[SETTLING:], run.states[SETTLING:]
 

@@ -17,10 +17,10 @@ import numpy as np
 from estimator.gains.copies import LONGEST_GAP, Copies, run_copies
 from estimator.gains.forecasts import HORIZON, forecast_misses, root_mean_square, spread
 from estimator.gains.startup import STAGES, design_startup, regression
-from estimator.nn.equations import advance, basis, measure, products
+from estimator.nn.equations import advance, measure
 from estimator.nn.network import Floats, Network, Record
 from estimator.nn.records import as_log
-from estimator.observers.gains import Kalman, Schedule
+from estimator.observers.gains import Kalman, Schedule, basis, products
 from estimator.observers.observer import Estimates, Observer
 from rnnlab.monitor import SILENT, Monitor
 
@@ -45,6 +45,13 @@ def design_gain(
 def kalman_rows(network: Network) -> int:
     """How many rows a Kalman filter may take for one purpose; its cost grows as the size cubed."""
     return int(np.clip(6e8 / network.size**3, 120, 3000))
+
+
+def readout_of(network: Network) -> Floats:
+    """How each entry of the state moves the outputs, (state, outputs)."""
+    states = np.vstack([np.zeros(network.size), np.eye(network.size)])
+    outputs = measure(network, states, np.zeros((len(states), network.width)))
+    return outputs[1:] - outputs[0]
 
 
 def _safest(errors: Floats) -> int:
@@ -90,7 +97,7 @@ class Designer:
     def kalman(self) -> Kalman:
         """The extended Kalman filter with the disturbance that forecasts best."""
         first = len(self._stretch[0]) // 10
-        errors = [self._errors(ekf, self._stretch, first, run) for ekf, run in self._filters]
+        errors = [self._errors(ekf, self._stretch, first) for ekf, _ in self._filters]
         if errors[0] is None:
             return self.stiff_kalman()
         scores = np.log(np.array(errors)).mean(axis=(1, 2, 3))
@@ -152,7 +159,7 @@ class Designer:
         states = self._copies.states[:, ::10].reshape(-1, self.network.size)
         identity = np.eye(self.network.size)
         covariance = np.cov(states.T) + 1e-12 * identity
-        readout = self.network.matrices.readout[: self.network.size] / noise
+        readout = readout_of(self.network) / noise
         process = sum(
             level * shape / max(np.trace(readout.T @ shape @ readout) / len(noise), 1.0)
             for level, shape in zip(disturbance, (covariance, identity), strict=True)
@@ -175,16 +182,14 @@ class Designer:
         rows = np.arange(min(STAGES, len(inputs) // 2) + 1, len(inputs))
         features = network.features(inputs, rows)
         for _, run in self._filters[1:]:
-            before = advance(np, network.matrices, run.states[rows - 1], features)
-            predicted = measure(np, network.matrices, before, features)
+            before = advance(np, network, run.states[rows - 1], features)
+            predicted = measure(network, before, features)
             residual = np.nan_to_num(network.output_scaling.to_network(outputs[rows]) - predicted)
             terms = products(np, residual, basis(np, startup.mixing, before, features))
             steady = regression(terms, run.states[rows] - before)
             yield from (steady, 0.3 * steady)
 
-    def _errors(
-        self, observer: Observer, log: Record, first: int, run: Estimates | None = None
-    ) -> Floats | None:
+    def _errors(self, observer: Observer, log: Record, first: int) -> Floats | None:
         """Forecast RMSE (parts, horizon, outputs) from row `first` on; None if rows are too few.
 
         Errors far below the noise are all alike, and so are outputs that were never measured.
@@ -192,7 +197,7 @@ class Designer:
         origins = spread(first, len(log[0]) - HORIZON, min(1500, 50_000 // self.network.size))
         if len(log[0]) - HORIZON - first < FEWEST_ORIGINS:
             return None
-        misses = forecast_misses(observer, run or observer.run(*log), *log, origins)
+        misses = forecast_misses(observer, *log, origins)
         parts = [root_mean_square(part, axis=1) for part in np.array_split(misses, PARTS, axis=1)]
         floor = 0.5 * self.noise * np.asarray(self.network.output_scaling.scale)
         return np.hypot(np.nan_to_num(parts), floor)

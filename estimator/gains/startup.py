@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimator.gains.copies import LONGEST_GAP, Copies
-from estimator.nn.equations import advance, basis, confine, measure, products
+from estimator.nn.equations import advance, measure
 from estimator.nn.network import Floats, Network
-from estimator.observers.gains import Schedule
+from estimator.observers.gains import Schedule, basis, confine, products
 from rnnlab.monitor import Monitor
 
 STAGES = 64
@@ -55,11 +55,11 @@ def design_startup(
         while len(waiting):  # each observer runs on to its own next measurement
             row[waiting] += 1
             now = features(waiting, row[waiting])
-            estimate[waiting] = advance(np, network.matrices, estimate[waiting], now)
+            estimate[waiting] = advance(np, network, estimate[waiting], now)
             waiting = waiting[~copies.measured[copy[waiting], row[waiting]].any(axis=1)]
         now = features(everyone, row)
         measured = outputs[copy, row] + noise * rng.normal(size=(samples, len(noise)))
-        residual = measured - measure(np, network.matrices, estimate, now)
+        residual = measured - measure(network, estimate, now)
         phi = basis(np, mixing, estimate, now)
         terms = products(np, residual * copies.measured[copy, row], phi)
         if stage == 0:
@@ -94,9 +94,10 @@ def _robust_regression(terms: Floats, targets: Floats) -> Floats:
 
 def _mixing(network: Network, states: Floats, features: Floats, rng: np.random.Generator) -> Floats:
     """Random ridge functions along the main axes of the state and the gates, and a constant."""
-    size, gates = network.size, network.matrices.gates[0]
+    first = network.layers[0]
+    size, gates = network.size, np.hstack([first.weight_ih, first.weight_hh]).T
     count = int(np.clip(TERMS // network.outputs, 2, BASIS))
-    first_h = np.arange(network.layers[0].hidden) + network.cells
+    first_h = np.arange(first.hidden) + network.cells
     view = np.zeros((size + features.shape[1], size + gates.shape[1]))
     view[:size, :size] = np.eye(size)
     view[np.r_[size : len(view), first_h], size:] = gates

@@ -15,9 +15,8 @@ from estimator.gains.trials import Trials, held_out_trials
 from estimator.nn.network import Floats, Network, Record
 from estimator.nn.records import as_records, checked_noise_bound, checked_range
 from estimator.nn.weights import read_network
-from estimator.observers.gains import Kalman, Schedule
 from estimator.observers.observer import Estimates, Observer
-from estimator.proof import Certificate, Obstacle
+from estimator.proof import Obstacle
 from rnnlab.errors import InputError
 from rnnlab.monitor import SILENT, Monitor
 from rnnlab.threads import one_thread
@@ -70,14 +69,14 @@ def track(
     network = network if isinstance(network, Network) else read_network(network)
     records = as_records(inputs, outputs, starts, network)
     noise = None if noise_bound is None else checked_noise_bound(network.outputs, noise_bound)
-    kind = observer or (kind_of(given) if given else "gain")
+    kind = observer or (given.gain.name if given else "gain")
     if kind not in OBSERVERS:
         raise InputError(f"observer={kind} is not one of {', '.join(OBSERVERS)}")
     early, late = split(records)
     designer = Designer(network, early, seed, monitor)
     reach = _reach(network, given, records, input_range)
 
-    kept = {kind_of(given): given} if given and _serves(given, reach, prove) else {}
+    kept = {given.gain.name: given} if given and _serves(given, reach, prove) else {}
     if kind != "gain":
         reason = f"proofs cover a constant gain, not observer={kind}"
     elif "gain" in kept or not prove:
@@ -122,21 +121,14 @@ def track(
     )
 
 
-def kind_of(observer: Observer) -> str:
-    """Which of `OBSERVERS` this is."""
-    if observer.gain is None:
-        return "open_loop"
-    return "ekf" if isinstance(observer.gain, Kalman) else "gain"
-
-
 def _reach(
     network: Network, given: Observer | None, records: list[Record], input_range: ArrayLike | None
 ) -> Floats:
     """The features' range: as asked for, else as the stored gain has it, else as in the logs."""
     if input_range is not None:
         return network.feature_range(*checked_range(network.inputs, input_range).T)
-    if given and isinstance(given.gain, Certificate | Schedule):
-        return np.array([given.gain.input_low, given.gain.input_high])
+    if given and given.gain.reach is not None:
+        return given.gain.reach
     low = np.min([u.min(axis=0) for u, _ in records], axis=0)
     return network.feature_range(low, np.max([u.max(axis=0) for u, _ in records], axis=0))
 

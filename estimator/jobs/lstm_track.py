@@ -15,10 +15,8 @@ from estimator.nn.network import Floats, Network
 from estimator.nn.records import checked_noise_bound, checked_range
 from estimator.nn.weights import read_network, state_dict
 from estimator.observers import storage
-from estimator.observers.gains import Schedule
 from estimator.observers.observer import Observer
 from estimator.options import TrackOptions
-from estimator.proof import Certificate
 from rnnlab.errors import InputError
 from rnnlab.logs import Log, read_logs
 from rnnlab.options import parse_numbers
@@ -139,8 +137,8 @@ def _simulated_range(model: Network | Observer) -> Floats:
     """The range that a stored gain was made for, or else ±1 in the network's units."""
     network, gain = (model.network, model.gain) if isinstance(model, Observer) else (model, None)
     ends = np.ones((2, network.inputs)) * [[-1], [1]]
-    if isinstance(gain, Certificate | Schedule):
-        ends = np.array([gain.input_low, gain.input_high])[:, : network.inputs]
+    if gain and gain.reach is not None:
+        ends = gain.reach[:, : network.inputs]
     return network.input_scaling.to_plant(ends).T
 
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from estimator.gains.assessment import Comparison
+from estimator.gains.design import readout_of
 from estimator.gains.plots import LABELS
-from estimator.gains.tracker import Tracking, kind_of
+from estimator.gains.tracker import Tracking
 from estimator.gains.trials import STARTUP, state_error
 from estimator.jobs.guarantee import counted, evidence_keys, proved_line
-from estimator.nn.equations import basis
 from estimator.nn.network import Floats
-from estimator.observers.gains import Schedule
+from estimator.observers.gains import Schedule, basis
 from rnnlab.logs import Log
 from rnnlab.run import Report
 
@@ -33,7 +33,7 @@ def report(tracking: Tracking, logs: Sequence[Log], truth: Floats | None, *, kep
         "fits": tracking.fit.problem is None,
         "free_run_error": tracking.fit.error,
         "weakened": tracking.weakened,
-        "observer": kind_of(tracking.observer),
+        "observer": tracking.observer.gain.name,
         "network": network.describe(),
         "recordings": [str(log.source) for log in logs],
         "inputs": logs[0].input_names,
@@ -113,7 +113,7 @@ def _rests(tracking: Tracking, inputs: Floats) -> bool:
         return False
     rows = np.arange(len(inputs))[-100:]
     phi = basis(np, gain.mixing, tracking.states[-len(rows) :], network.features(inputs, rows))
-    on_outputs = gain.stages[-1] @ network.matrices.readout[: network.size]
+    on_outputs = gain.stages[-1] @ readout_of(network)
     return bool(np.abs(phi @ on_outputs.reshape(network.outputs, phi.shape[1], -1)).mean() < 0.01)
 
 

@@ -1,30 +1,24 @@
-"""One step of a recurrent network and of its observers, over any array namespace `xp`.
+"""One step of a recurrent network, over any array namespace `xp`.
 
-`xp` needs `tanh`, `minimum`, `maximum` and `hstack`: NumPy and torch serve as they are. Arrays
-have two axes, (batch, size), and are in the network's own units. A state is one row
-x = (c of every layer, h of every layer). The functions of single neurons also take scalars,
-which is how `kernels` compiles them.
+NumPy and torch serve as they are, and so does `observers.expressions`, through which the same
+lines become the compiled observer, CasADi and C. Arrays are (batch, size), in the network's own
+units. The full state is one row (c of every layer, h of every layer, the disturbance d).
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from estimator.nn.network import Layer, Network
 
 Array = Any  # an array of the namespace in use
 
 
-class Matrices(NamedTuple):
-    """A network's weights, laid out for row vectors."""
-
-    gates: tuple[Array, ...]  # for each layer (inputs + hidden, 4 units), applied to (input, h)
-    biases: tuple[Array, ...]  # for each layer (1, 4 units)
-    projections: tuple[Array, ...]  # for each layer (units, hidden); empty without `proj_size`
-    readout: Array  # (state + features, outputs), applied to (x, input)
-    offset: Array  # (1, outputs)
-    cells: int  # how many entries of x are cell states; 0 for a GRU
-
-
 def sigmoid(xp: Any, a: Array) -> Array:
-    """σ(a) = ½ + ½ tanh(a / 2), which cannot overflow."""
-    return 0.5 + 0.5 * xp.tanh(0.5 * a)
+    """σ(a), which NumPy lacks. As ½ + ½ tanh(a / 2) it cannot overflow."""
+    return 0.5 + 0.5 * np.tanh(0.5 * a) if xp is np else xp.sigmoid(a)
 
 
 def clip(xp: Any, a: Array, low: Array, high: Array) -> Array:
@@ -32,78 +26,100 @@ def clip(xp: Any, a: Array, low: Array, high: Array) -> Array:
     return xp.minimum(xp.maximum(a, low), high)
 
 
-def lstm_cell(xp: Any, i: Array, f: Array, g: Array, c: Array) -> Array:
-    """c⁺ = σ(f) c + σ(i) tanh(g)."""
-    return sigmoid(xp, f) * c + sigmoid(xp, i) * xp.tanh(g)
+def split(row: Array, widths: Sequence[int]) -> list[Array]:
+    """Consecutive blocks of columns."""
+    return [row[:, start:stop] for start, stop in pairwise(accumulate(widths, initial=0))]
 
 
-def lstm_hidden(xp: Any, o: Array, c: Array) -> Array:
-    """h = σ(o) tanh(c)."""
-    return sigmoid(xp, o) * xp.tanh(c)
+def lstm_step(
+    xp: Any,
+    layer: Layer,
+    x: Array,
+    c: Array,
+    h: Array,
+    correction: Array | None = None,
+    box: Sequence[Array] | None = None,
+) -> tuple[Array, Array]:
+    """The next (c, h), as `torch.nn.LSTM` computes them.
+
+        (i, f, g, o) = W x + U h + b
+        c⁺ = σ(f) c + σ(i) tanh(g) + correction        h⁺ = σ(o) tanh(c⁺)
+
+    A certificate's `box` is the least and greatest c, then h. It clips h⁺, and the c⁺ that h⁺
+    reads; the c⁺ that is returned is not clipped.
+    """
+    n = layer.units
+    arguments = h @ layer.weight_hh.T + (x @ layer.weight_ih.T + layer.bias)
+    i_and_f, g, o = split(arguments, [2 * n, n, n])
+    (i, f), g, o = split(sigmoid(xp, i_and_f), [n, n]), xp.tanh(g), sigmoid(xp, o)
+    c = f * c + (i * g if correction is None else i * g + correction)
+    if box is not None:
+        return c, clip(xp, o * xp.tanh(clip(xp, c, *box[:2])), *box[2:])
+    h = o * xp.tanh(c)
+    return c, h if layer.weight_hr is None else h @ layer.weight_hr.T
 
 
-def gru_hidden(xp: Any, r: Array, z: Array, n_input: Array, n_hidden: Array, h: Array) -> Array:
-    """h⁺ = n + σ(z) (h − n), where n = tanh(n_input + σ(r) n_hidden)."""
-    n = xp.tanh(n_input + sigmoid(xp, r) * n_hidden)
-    return n + sigmoid(xp, z) * (h - n)
-
-
-def clamped_hidden(xp: Any, o: Array, c: Array, box: Array) -> Array:
-    """h with c and h held to `box`: the least and greatest c, then the least and greatest h."""
-    return clip(xp, lstm_hidden(xp, o, clip(xp, c, box[0], box[1])), box[2], box[3])
+def gru_step(xp: Any, layer: Layer, x: Array, h: Array) -> Array:
+    """h⁺ = n + σ(z) (h − n), where n = tanh(W_n x + b_n + σ(r) (U_n h + b′_n))."""
+    sizes = [2 * layer.units, layer.units]
+    gates_x, new_x = split(_affine(x, layer.weight_ih, layer.bias_ih), sizes)
+    gates_h, new_h = split(_affine(h, layer.weight_hh, layer.bias_hh), sizes)
+    r, z = split(sigmoid(xp, gates_x + gates_h), [layer.units] * 2)
+    n = xp.tanh(r * new_h + new_x)
+    return z * (h - n) + n
 
 
 def advance(
     xp: Any,
-    matrices: Matrices,
+    network: Network,
     state: Array,
     features: Array,
-    kick: Array | None = None,
-    box: Array | None = None,
+    correction: Array | None = None,
+    box: Sequence[Array] | None = None,
 ) -> Array:
-    """The state after one more input, as `torch.nn.LSTM` or `torch.nn.GRU` computes it.
+    """The full state after one more input.
 
-    With the last two arguments it is the predictor that a certificate covers (one layer):
-
-        ĉ_t = cell(ĉ_{t−1}, ĥ_{t−1}, u_t) + kick,    kick = K (y_{t−1} − ŷ_{t−1}),
-
-    and ĥ_t is held to the certificate's box. ĉ itself is not clamped.
+    With the last two arguments it is the predictor that a certificate covers: `correction` is added
+    to (c, d), and `box` is that of `lstm_step` and then the range of the disturbed features.
     """
-    layers, cells = len(matrices.gates), matrices.cells
-    hidden = (state.shape[1] - cells) // layers
-    below, new_cells, new_hidden = features, [], []
-    for layer, (weight, bias) in enumerate(zip(matrices.gates, matrices.biases, strict=True)):
-        units = weight.shape[1] // 4
-        h = state[:, cells + layer * hidden : cells + (layer + 1) * hidden]
-        arguments = xp.hstack([below, h]) @ weight + bias
-        i, f, g, o = (arguments[:, k * units : (k + 1) * units] for k in range(4))
-        if cells:
-            c = lstm_cell(xp, i, f, g, state[:, layer * units : (layer + 1) * units])
-            c = c if kick is None else c + kick
-            below = lstm_hidden(xp, o, c) if box is None else clamped_hidden(xp, o, c, box)
-            below = below @ matrices.projections[layer] if matrices.projections else below
-            new_cells.append(c)
+    cells, hidden, d = _parts(network, state)
+    to_cells = None
+    if disturbance := network.disturbance:
+        d = d @ disturbance.dynamics.T
+    if correction is not None:
+        to_cells, to_d = split(correction, [network.cells, network.disturbances])
+        d = d + to_d
+    if disturbance and disturbance.input is not None:
+        features = d @ disturbance.input.T + features
+        features = features if box is None else clip(xp, features, *box[4:])
+    below = features
+    for k, layer in enumerate(network.layers):
+        if layer.cells:
+            limits = box and box[:4]
+            cells[k], below = lstm_step(xp, layer, below, cells[k], hidden[k], to_cells, limits)
         else:
-            below = gru_hidden(xp, i, f, g, o, h)
-        new_hidden.append(below)
-    return xp.hstack(new_cells + new_hidden)
+            below = gru_step(xp, layer, below, hidden[k])
+        hidden[k] = below
+    return xp.hstack([*cells, *hidden, d])
 
 
-def measure(xp: Any, matrices: Matrices, state: Array, features: Array) -> Array:
-    """ŷ = head(h) or D c, plus any skip from the input."""
-    return xp.hstack([state, features]) @ matrices.readout + matrices.offset
+def measure(network: Network, state: Array, features: Array) -> Array:
+    """ŷ = head(h) or D c, plus any skip from the input and any disturbance."""
+    _, hidden, d = _parts(network, state)
+    read = state[:, : network.cells] if network.measures_cells else hidden[-1]
+    y = _affine(read, network.head, network.head_bias)
+    if network.skip is not None:
+        y = features[:, : network.inputs] @ network.skip.T + y
+    return d @ network.disturbance.output.T + y if network.disturbance else y
 
 
-def basis(xp: Any, mixing: Array, state: Array, features: Array) -> Array:
-    """φ = tanh((x, features, 1) · mixing), the functions of the state that a gain is built from."""
-    return xp.tanh(xp.hstack([state, features]) @ mixing[:-1] + mixing[-1:])
+def _parts(network: Network, state: Array) -> tuple[list[Array], list[Array], Array]:
+    """Each layer's c, each layer's h, and d."""
+    layers = network.layers
+    widths = [x.cells for x in layers] + [x.hidden for x in layers] + [network.disturbances]
+    *parts, d = split(state, widths)
+    return parts[: len(layers)], parts[len(layers) :], d
 
 
-def products(xp: Any, residual: Array, phi: Array) -> Array:
-    """r ⊗ φ. A scheduled gain's correction is this times the matrix of its stage."""
-    return xp.hstack([residual[:, k : k + 1] * phi for k in range(residual.shape[1])])
-
-
-def confine(xp: Any, corrected: Array, state: Array, low: Array, high: Array) -> Array:
-    """A corrected state, kept from moving farther outside [low, high] than `state` was."""
-    return clip(xp, corrected, xp.minimum(low, state), xp.maximum(high, state))
+def _affine(x: Array, weight: Array, bias: Array | None) -> Array:
+    return x @ weight.T if bias is None else x @ weight.T + bias

@@ -1,16 +1,18 @@
 """A trained recurrent network, with all that stands between it and the plant's own units."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from estimator.nn.equations import Matrices
 from rnnlab.errors import InputError
 
 Floats = NDArray[np.float64]
 Record = tuple[Floats, Floats]  # a log's inputs and outputs in plant units; NaN where unmeasured
+
+MAX_STATE = 1024  # entries of c and h, over all layers
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,37 +36,40 @@ class Layer:
         return self.hidden if self.weight_hr is None else self.weight_hr.shape[1]
 
     @property
-    def is_gru(self) -> bool:
-        """Whether the layer has three gates, and so no cell state."""
-        return len(self.weight_hh) == 3 * self.units
+    def cells(self) -> int:
+        """The size of c: 0 for a GRU, which has three gates."""
+        return 0 if len(self.weight_hh) == 3 * self.units else self.units
 
-    def affine(self) -> Floats:
-        """The map from (input, h, 1) to four blocks of gate arguments.
+    @property
+    def bias(self) -> Floats:
+        """The sum of both biases."""
+        biases = (bias for bias in (self.bias_ih, self.bias_hh) if bias is not None)
+        return sum(biases, 0 * self.weight_hh[:, 0])
 
-        A GRU's blocks are r, z, and the parts of n that come from the input and from h.
-        """
-        zero = np.zeros(len(self.weight_hh))
-        bias_ih, bias_hh = (zero if b is None else b for b in (self.bias_ih, self.bias_hh))
-        of_input = np.vstack([self.weight_ih.T, 0 * self.weight_hh.T, bias_ih])
-        of_hidden = np.vstack([0 * self.weight_ih.T, self.weight_hh.T, bias_hh])
-        both, n = of_input + of_hidden, 2 * self.units
-        return np.hstack([both[:, :n], of_input[:, n:], of_hidden[:, n:]]) if self.is_gru else both
+    def describe(self) -> tuple[str, str]:
+        """Its kind and its size."""
+        projection = "" if self.weight_hr is None else f" projected to {self.hidden}"
+        return "LSTM" if self.cells else "GRU", f"{self.units} units{projection}"
 
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
     """The network sees (value − mean) / scale. Each is one number, or one for each column."""
 
-    mean: ArrayLike = 0.0
-    scale: ArrayLike = 1.0
+    mean: Any = 0.0
+    scale: Any = 1.0
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            object.__setattr__(self, name, np.asarray(value, float))
 
     def to_network(self, values: Floats) -> Floats:
         """From the plant's units to the network's."""
-        return (values - np.asarray(self.mean)) / np.asarray(self.scale)
+        return (values - self.mean) / self.scale
 
     def to_plant(self, values: Floats) -> Floats:
         """From the network's units to the plant's."""
-        return values * np.asarray(self.scale) + np.asarray(self.mean)
+        return values * self.scale + self.mean
 
     def table(self, columns: int) -> Floats:
         """The means over the scales, (2, columns)."""
@@ -72,10 +77,30 @@ class Scaling:
 
 
 @dataclass(frozen=True, eq=False)
+class Disturbance:
+    """A linear model of what acts on the plant unlogged, in the network's units.
+
+        d_t = A d_{t−1}        the layers read u_t + B d_t        y_t = network + C d_t
+
+    Nothing drives d but an observer's corrections, so the network alone runs with d = 0.
+    """
+
+    dynamics: Floats  # A (q, q)
+    output: Floats  # C (outputs, q)
+    input: Floats | None = None  # B (features, q)
+
+    @classmethod
+    def offsets(cls, outputs: int) -> "Disturbance":
+        """A constant on each output."""
+        return cls(np.eye(outputs), np.eye(outputs))
+
+
+@dataclass(frozen=True, eq=False)
 class Network:
     """Stacked LSTM or GRU layers, and the output y = head·(h or c) + head_bias + skip·u.
 
-    The first layer reads the features (u_t, u_{t−1}, …, u_{t−lags}) of the scaled input u.
+    The first layer reads the features (u_t, u_{t−1}, …, u_{t−lags}) of the scaled input u, in
+    which input k arrives `delays[k]` rows late.
     """
 
     layers: tuple[Layer, ...]
@@ -86,27 +111,43 @@ class Network:
     lags: int = 0
     input_scaling: Scaling = Scaling()
     output_scaling: Scaling = Scaling()
+    delays: tuple[int, ...] = ()  # the dead time of each input; none by default
+    disturbance: Disturbance | None = None
 
     def __post_init__(self) -> None:
-        features = self.layers[0].weight_ih.shape[1]
-        if self.lags < 0 or features % (self.lags + 1):
+        if self.size > MAX_STATE:
             raise InputError(
-                f"lags={self.lags} does not fit: the network's {features} input(s) must be "
+                f"the network's state has {self.size} entries; the limit is {MAX_STATE}"
+            )
+        if self.lags < 0 or self.width % (self.lags + 1):
+            raise InputError(
+                f"lags={self.lags} does not fit: the network's {self.width} input(s) must be "
                 "lags + 1 values of each input column"
             )
+        if len(self.delays) not in (0, self.inputs) or min(self.delays, default=0) < 0:
+            raise InputError(f"delays needs a number of rows for each of {self.inputs} input(s)")
         if self.measures_cells and self.head_bias is not None:
             raise InputError("y = D c has no bias; put it in the output scaling's mean")
-        width = self.cells if self.measures_cells else self.layers[-1].hidden
-        _check_shape("D" if self.measures_cells else "the head", self.head, (self.outputs, width))
-        _check_shape("the head's bias", self.head_bias, (self.outputs,))
-        _check_shape("skip", self.skip, (self.outputs, self.inputs))
+        read = self.cells if self.measures_cells else self.layers[-1].hidden
+        check_shape("D" if self.measures_cells else "the head", self.head, (self.outputs, read))
+        check_shape("the head's bias", self.head_bias, (self.outputs,))
+        check_shape("skip", self.skip, (self.outputs, self.inputs))
         _check_scaling("input", self.input_scaling, self.inputs)
         _check_scaling("output", self.output_scaling, self.outputs)
+        if self.disturbance:
+            heights = self.disturbances, self.outputs, self.width
+            for (name, matrix), height in zip(vars(self.disturbance).items(), heights, strict=True):
+                check_shape(f"the disturbance's {name}", matrix, (height, self.disturbances))
+
+    @property
+    def width(self) -> int:
+        """The number of features."""
+        return self.layers[0].weight_ih.shape[1]
 
     @property
     def inputs(self) -> int:
         """The number of the plant's inputs."""
-        return self.layers[0].weight_ih.shape[1] // (self.lags + 1)
+        return self.width // (self.lags + 1)
 
     @property
     def outputs(self) -> int:
@@ -116,39 +157,50 @@ class Network:
     @property
     def cells(self) -> int:
         """The number of cell states, which come first in the state."""
-        return sum(layer.units for layer in self.layers if not layer.is_gru)
+        return sum(layer.cells for layer in self.layers)
 
     @property
     def size(self) -> int:
         """The length of the state (c of every layer, h of every layer)."""
         return self.cells + sum(layer.hidden for layer in self.layers)
 
-    @cached_property
-    def matrices(self) -> Matrices:
-        """The weights as `equations` takes them."""
-        maps = [layer.affine() for layer in self.layers]
-        readout = np.zeros((self.size + self.inputs * (self.lags + 1), self.outputs))
-        end = self.cells if self.measures_cells else self.size
-        readout[end - self.head.shape[1] : end] = self.head.T
-        if self.skip is not None:
-            readout[self.size : self.size + self.inputs] = self.skip.T
-        bias = np.zeros(self.outputs) if self.head_bias is None else self.head_bias
-        return Matrices(
-            gates=tuple(affine[:-1] for affine in maps),
-            biases=tuple(affine[-1:] for affine in maps),
-            projections=tuple(x.weight_hr.T for x in self.layers if x.weight_hr is not None),
-            readout=readout,
-            offset=np.array([bias], float),
-            cells=self.cells,
-        )
+    @property
+    def disturbances(self) -> int:
+        """The length of d."""
+        return len(self.disturbance.dynamics) if self.disturbance else 0
+
+    @property
+    def history(self) -> int:
+        """How many rows back the features reach."""
+        return self.lags + max(self.delays, default=0)
+
+    @property
+    def plain_lstm(self) -> bool:
+        """Whether this is one LSTM layer with no projection."""
+        first = self.layers[0]
+        return len(self.layers) == 1 and first.cells > 0 and first.weight_hr is None
+
+    @property
+    def taps(self) -> NDArray[np.int64]:
+        """Where each feature stands in (u_t, u_{t−1}, …, u_{t−history})."""
+        ages = np.arange(self.lags + 1)[:, None] + np.array(self.delays or 0)
+        return (ages * self.inputs + np.arange(self.inputs)).ravel()
+
+    def filled(self, inputs: Floats) -> Floats:
+        """A missing input keeps its last value; before the first, it is its scaling's mean."""
+        missing = np.isnan(inputs)
+        if not missing.any():
+            return inputs
+        last = np.maximum.accumulate(np.where(missing, 0, np.arange(len(inputs))[:, None]))
+        held = np.take_along_axis(inputs, last, axis=0)
+        return np.where(np.isnan(held), self.input_scaling.mean, held)
 
     def features(self, inputs: Floats, rows: NDArray[np.int64] | None = None) -> Floats:
-        """What the first layer reads on `rows`, or on all. Row 0 stands in for earlier rows."""
+        """What the network reads on `rows`, or on all. Row 0 stands in for earlier rows."""
         rows = np.arange(len(inputs)) if rows is None else rows
-        lagged = inputs[(rows[:, None] - np.arange(self.lags + 1)).clip(0)]
-        return self.input_scaling.to_network(lagged).reshape(
-            len(rows), self.inputs * (self.lags + 1)
-        )
+        ages, columns = np.divmod(self.taps, self.inputs)
+        scaled = self.input_scaling.to_network(self.filled(inputs))
+        return scaled[(rows[:, None] - ages).clip(0), columns]
 
     def feature_range(self, low: ArrayLike, high: ArrayLike) -> Floats:
         """The least and greatest features (2, features), for inputs between `low` and `high`."""
@@ -157,22 +209,23 @@ class Network:
 
     def describe(self) -> str:
         """Such as `LSTM, 2 layers of 16 units`."""
-        first, count = self.layers[0], len(self.layers)
-        stack = f"{count} layers of " if count > 1 else ""
-        projection = "" if first.weight_hr is None else f" projected to {first.hidden}"
-        return f"{'GRU' if first.is_gru else 'LSTM'}, {stack}{first.units} units{projection}"
+        runs = [(*key, len([*run])) for key, run in groupby(self.layers, Layer.describe)]
+        return ", then ".join(
+            f"{kind}, {f'{count} layers of ' * (count > 1)}{size}" for kind, size, count in runs
+        )
 
 
-def _check_shape(name: str, array: Floats | None, shape: tuple[int, ...]) -> None:
+def check_shape(name: str, array: Floats | None, shape: tuple[int, ...]) -> None:
+    """Refuse an array, if there is one, of another shape."""
     if array is not None and array.shape != shape:
         raise InputError(f"{name} has shape {array.shape}, but this network needs {shape}")
 
 
 def _check_scaling(side: str, scaling: Scaling, columns: int) -> None:
-    for name, part in (("mean", scaling.mean), ("scale", scaling.scale)):
-        if np.shape(part) not in ((), (1,), (columns,)) or not np.isfinite(part).all():
+    for name, part in vars(scaling).items():
+        if part.shape not in ((), (1,), (columns,)) or not np.isfinite(part).all():
             raise InputError(
                 f"{side}_{name} needs one finite number, or one for each of {columns} {side}(s)"
             )
-    if (np.asarray(scaling.scale) <= 0).any():
+    if (scaling.scale <= 0).any():
         raise InputError(f"{side}_scale must be above zero")

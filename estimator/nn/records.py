@@ -12,7 +12,7 @@ from rnnlab.errors import InputError
 def as_log(inputs: ArrayLike, outputs: ArrayLike | None, network: Network | None = None) -> Record:
     """Two (rows, columns) arrays, as wide as `network` needs if one is given.
 
-    With a network, `outputs` may be None: nothing was measured.
+    With a network, `outputs` may be None (nothing was measured), and an input may be NaN.
     """
     u = _as_columns(inputs, "input", network.inputs if network else None)
     if outputs is None:
@@ -20,7 +20,8 @@ def as_log(inputs: ArrayLike, outputs: ArrayLike | None, network: Network | None
     y = _as_columns(outputs, "output", network.outputs if network else None)
     if len(y) != len(u):
         raise InputError(f"there are {len(u)} rows of inputs but {len(y)} of outputs")
-    for name, wrong in (("an input", ~np.isfinite(u)), ("an output", np.isinf(y))):
+    unusable = np.isinf(u) if network else ~np.isfinite(u)
+    for name, wrong in (("an input", unusable), ("an output", np.isinf(y))):
         if wrong.any():
             raise InputError(f"{name} on row {wrong.any(axis=1).argmax()} is not a finite number")
     return u, y
@@ -64,9 +65,19 @@ def checked_noise_bound(outputs: int, noise_bound: ArrayLike) -> Floats:
     return np.broadcast_to(noise, outputs)
 
 
+def as_floats(values: ArrayLike, name: str) -> Floats:
+    """Real numbers in float64. What a masked array hides is NaN, as a missing value is."""
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("they are complex")
+        return np.ma.asarray(values, float).filled(np.nan)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be real numbers: {error}") from None
+
+
 def _as_columns(values: ArrayLike, name: str, columns: int | None) -> Floats:
     """A writable float64 array in C order, which is what the kernel is compiled for."""
-    array = np.require(values, np.float64, ["C", "W", "E"])
+    array = np.require(as_floats(values, f"the {name}s"), requirements=["C", "W", "E"])
     if array.ndim == 1 and columns in (1, None):
         array = array[:, None]
     if array.ndim != 2 or array.shape[1] != (columns or max(array.shape[1], 1)):

@@ -12,8 +12,6 @@ from estimator.nn.network import Floats, Layer, Network, Scaling
 from estimator.nn.weight_files import read_state_dict
 from rnnlab.errors import InputError
 
-MAX_STATE = 1024  # entries of c and h, over all layers
-
 _RECURRENT = re.compile(r"(.*?)((?:weight|bias)_(?:ih|hh)|weight_hr)(?:_l(\d+))?(_reverse)?")
 _SETTINGS = ("input_mean", "input_scale", "output_mean", "output_scale", "lags", "D")
 
@@ -46,6 +44,7 @@ def read_network(
         k: np.array(v, float) for k, v in zip(_SETTINGS, given, strict=True) if v is not None
     }
 
+    delays = tuple(arrays.pop("delays", np.zeros(0)).astype(int).tolist())
     layers = _take_layers(arrays)
     stored_skip, skip_bias = _take_linear(arrays, [name for name in arrays if "skip" in name])
     hidden = layers[-1].hidden
@@ -63,7 +62,7 @@ def read_network(
         raise InputError("give cells= or D=, not both")
     measurement = settings.get("D") if cells is None else _selection(cells, layers)
     if measurement is not None:
-        if layers[0].is_gru:
+        if not layers[0].cells:
             raise InputError("a GRU has no cell state, so cells= and D= do not apply")
         head, bias = np.atleast_2d(measurement), None
     head = np.eye(hidden) if head is None else head
@@ -81,6 +80,7 @@ def read_network(
         measures_cells=measurement is not None,
         skip=_skip_matrix(skip, len(head), inputs),
         lags=lags,
+        delays=delays,
         input_scaling=Scaling(settings.get("input_mean", 0.0), settings.get("input_scale", 1.0)),
         output_scaling=Scaling(settings.get("output_mean", 0.0), settings.get("output_scale", 1.0)),
     )
@@ -97,7 +97,7 @@ def state_dict(network: Network) -> dict[str, Floats]:
         arrays["D"] = network.head
     else:
         arrays |= {"head.weight": network.head, "head.bias": network.head_bias}
-    arrays |= {"skip.weight": network.skip, "lags": network.lags}
+    arrays |= {"skip.weight": network.skip, "lags": network.lags, "delays": network.delays or None}
     arrays["input_mean"], arrays["input_scale"] = network.input_scaling.table(network.inputs)
     arrays["output_mean"], arrays["output_scale"] = network.output_scaling.table(network.outputs)
     return {k: np.array(v, np.float64, order="C") for k, v in arrays.items() if v is not None}
@@ -162,9 +162,6 @@ def _take_layers(arrays: dict[str, Floats]) -> tuple[Layer, ...]:
                 raise InputError(f"the model has no matrix {matches[0][1]}{name}_l{number}")
         layers.append(Layer(**parts))
         _check_layer(layers[-1], layers[0], number)
-    size = sum(layer.hidden + (0 if layer.is_gru else layer.units) for layer in layers)
-    if size > MAX_STATE:
-        raise InputError(f"the network's state has {size} entries; the limit is {MAX_STATE}")
     return tuple(layers)
 
 

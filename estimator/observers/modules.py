@@ -4,13 +4,23 @@ Jin, *A study on state estimation of long short-term memory neural networks*, eq
 with PyTorch's gates.
 """
 
+from copy import copy
+from dataclasses import is_dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from estimator.nn import equations
-from estimator.observers.layout import box_table
+from estimator.nn.equations import clip, lstm_step
+from estimator.nn.network import Layer
+from estimator.observers import recursion
+from estimator.observers.gains import Constant
 from estimator.observers.observer import Observer
 from rnnlab.errors import InputError
+
+_XP = SimpleNamespace(**vars(torch), branch=torch.where)
 
 
 class LSTMCell(nn.Module):
@@ -31,81 +41,91 @@ class LSTMCell(nn.Module):
         self.bias_ih = drawn(4 * hidden_size)
         self.bias_hh = drawn(4 * hidden_size)
 
+    @property
+    def layer(self) -> Layer:
+        """The parameters, as `equations` takes them."""
+        weights: list[Any] = [self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh]
+        return Layer(*weights)
+
     def forward(
-        self,
-        inputs: Tensor,
-        state: tuple[Tensor, Tensor] | None = None,
-        *,
-        kick: Tensor | None = None,
-        box: Tensor | None = None,
+        self, inputs: Tensor, state: tuple[Tensor, Tensor] | None = None
     ) -> tuple[Tensor, Tensor]:
-        """The next (h, c), each (batch, hidden). `equations.advance` explains `kick` and `box`."""
-        units = self.hidden_size
-        h, c = state or (inputs.new_zeros(*inputs.shape[:-1], units),) * 2
-        gates = torch.hstack([self.weight_ih, self.weight_hh]).T
-        matrices = equations.Matrices(
-            (gates,), (self.bias_ih + self.bias_hh,), (), None, None, units
-        )
-        before, features = torch.atleast_2d(torch.hstack([c, h]), inputs)
-        after = equations.advance(torch, matrices, before, features, kick, box)
-        return after[:, units:].reshape(h.shape), after[:, :units].reshape(c.shape)
+        """The next (h, c), each (batch, hidden)."""
+        h, c = state or (inputs.new_zeros(*inputs.shape[:-1], self.hidden_size),) * 2
+        next_c, next_h = lstm_step(torch, self.layer, *torch.atleast_2d(inputs, c, h))
+        return next_h.reshape(h.shape), next_c.reshape(c.shape)
 
 
 class LSTMObserver(nn.Module):
-    """ĉ_t = cell(ĉ_{t−1}, ĥ_{t−1}, u_t) + K (y_{t−1} − ŷ_{t−1}), in the network's own units.
+    """ĉ_t = cell(ĉ_{t−1}, ĥ_{t−1}, u_t) + K (y_{t−1} − ŷ_{t−1}), to sit inside a larger model.
 
-    ŷ = D ĉ with `measures_cells`, and D ĥ without. `box` (4, hidden) holds the least and greatest
-    c, then h, of a certificate; its clamps are right for inputs in that certificate's range.
+    It gives the numbers of `Observer.run`, in the plant's units. Its parameters are `cell`,
+    `measurement` (D, or the head) and `gain` (K), in float64. Gradients reach them, the inputs and
+    the outputs. A proof covers the parameters as loaded, not once training has moved them.
+
+    Args:
+        observer: One with a constant gain, such as `estimator.load` gives for any proved run.
+
+    Raises:
+        InputError: Its gain is of another kind.
     """
 
-    box: Tensor | None
-
-    def __init__(
-        self,
-        cell: LSTMCell,
-        measurement: Tensor,
-        gain: Tensor,
-        *,
-        measures_cells: bool = True,
-        box: Tensor | None = None,
-    ) -> None:
+    def __init__(self, observer: Observer) -> None:
         super().__init__()
-        self.cell, self.measures_cells = cell, measures_cells
-        self.measurement = nn.Parameter(measurement)  # D (outputs, hidden)
-        self.gain = nn.Parameter(gain)  # K (hidden, outputs)
-        self.register_buffer("box", box)
+        network, gain = observer.network, observer.gain
+        if not (isinstance(gain, Constant) and network.plain_lstm):
+            raise InputError("only a proved observer has the paper's form, with one constant gain")
+        self._fixed = network, gain, observer.first_memory
+        layer = network.layers[0]
+        with torch.random.fork_rng([]):
+            self.cell = LSTMCell(network.width, layer.units).double()
+        weights = {"weight_ih": layer.weight_ih, "weight_hh": layer.weight_hh}
+        weights |= {"bias_ih": layer.bias, "bias_hh": 0 * layer.bias}
+        self.cell.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+        self.measurement = nn.Parameter(torch.tensor(network.head))
+        self.gain = nn.Parameter(torch.tensor(gain.gain))
 
     @classmethod
     def from_observer(cls, observer: Observer) -> "LSTMObserver":
-        """A float64 copy of a proved observer. Take any bias or skip off y before the call."""
-        network, certificate = observer.network, observer.certificate
-        if certificate is None:
-            raise InputError("only a proved observer has the paper's form, with one constant gain")
-        layer, bias = network.layers[0], network.matrices.biases[0][0]
-        cell = LSTMCell(layer.weight_ih.shape[1], layer.units).double()
-        weights = {"weight_ih": layer.weight_ih, "weight_hh": layer.weight_hh}
-        weights |= {"bias_ih": bias, "bias_hh": 0 * bias}
-        cell.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
-        head, gain, box = map(
-            torch.tensor, (network.head, certificate.gain, box_table(certificate))
-        )
-        return cls(cell, head, gain, measures_cells=network.measures_cells, box=box)
+        """The same as `LSTMObserver(observer)`."""
+        return cls(observer)
 
     def forward(
         self, inputs: Tensor, outputs: Tensor, state: tuple[Tensor, Tensor] | None = None
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """ĥ, ĉ and ŷ on every row, from the first (ĥ, ĉ) or from zero.
+        """Track a batch of logs.
 
-        All are (batch, time, size). A NaN in `outputs` skips its correction.
+        Args:
+            inputs: (batch, time, inputs).
+            outputs: (batch, time, outputs). A NaN skips its correction.
+            state: The first (ĥ, ĉ), each (batch, hidden); zero by default.
+
+        Returns:
+            ĥ, ĉ and ŷ on every row, each (batch, time, size), in the type of `inputs`.
         """
-        h, c = state or (inputs.new_zeros(len(inputs), self.cell.hidden_size),) * 2
-        if self.box is not None:
-            h = equations.clip(torch, h, self.box[2], self.box[3])
-        kick, rows = None, []
-        for u, y in zip(inputs.unbind(1), outputs.unbind(1), strict=True):
-            h, c = self.cell(u, (h, c), kick=kick, box=self.box)
-            prediction = (c if self.measures_cells else h) @ self.measurement.T
-            kick = torch.where(y.isnan(), 0.0, y - prediction) @ self.gain.T
-            rows.append((h, c, prediction))
-        hidden, cells, predictions = (torch.stack(part, 1) for part in zip(*rows, strict=True))
-        return hidden, cells, predictions
+        network, gain, start = (_as_tensors(part, self.gain) for part in self._fixed)
+        vars(network).update(layers=(self.cell.layer,), head=self.measurement)
+        vars(gain).update(gain=self.gain)
+        memory = {name: part.expand(len(inputs), -1) for name, part in start.items()}
+        n, rows = network.cells, []
+        if state is not None:
+            h, c = state
+            if gain.certificate:
+                h = clip(torch, h, gain.proof.box.hidden_low, gain.proof.box.hidden_high)
+            memory["state"] = torch.hstack([c, h, memory["state"][:, 2 * n :]]).to(self.gain)
+        for u, y in zip(*(x.to(self.gain).unbind(1) for x in (inputs, outputs)), strict=True):
+            memory["started"] = memory["started"].bool()
+            memory, prediction = recursion.step(_XP, network, gain, memory, u, y)
+            rows.append((memory["state"][:, n : 2 * n], memory["state"][:, :n], prediction))
+        hidden, cells, predicted = (torch.stack(x, 1).to(inputs) for x in zip(*rows, strict=True))
+        return hidden, cells, predicted
+
+
+def _as_tensors(value: Any, like: Tensor) -> Any:
+    """A copy of a dataclass or dict, with each array in it a tensor of the type of `like`."""
+    if isinstance(value, dict):
+        return {name: _as_tensors(part, like) for name, part in value.items()}
+    if is_dataclass(value):
+        value = copy(value)
+        vars(value).update(_as_tensors(vars(value), like))
+    return like.new_tensor(value) if isinstance(value, np.ndarray) else value

@@ -1,16 +1,19 @@
 """A network and its gain, run in the plant's units: over a whole log, or in a control loop."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from estimator.nn.network import Floats, Network
-from estimator.nn.records import as_log
-from estimator.observers import kernels, layout
-from estimator.observers.gains import Gain, Kalman, Schedule
-from estimator.observers.proving import proof_system
-from estimator.proof import Certificate, check
+from estimator.nn.records import as_floats, as_log
+from estimator.observers import expressions, recursion
+from estimator.observers.compiled import Program, execute
+from estimator.observers.expressions import Expression
+from estimator.observers.gains import Gain, Memory, as_gain
+from estimator.proof import Certificate
 from rnnlab.errors import InputError
 
 
@@ -20,123 +23,135 @@ class Estimates:
 
     states: Floats  # (rows, state): c of every layer, then h of every layer
     predictions: Floats  # (rows, outputs): made before that row's measurement is used
+    disturbances: Floats  # (rows, q): d, in the network's units
+    forecasts: Floats  # (horizon, origins, outputs), if any were asked for
 
 
 class Observer:
     """Tracks a network's state from its inputs and measured outputs.
 
-    `gain` is one of those in `gains`. A certificate is checked against the weights
-    here, so an observer that holds one is proved.
+    Args:
+        network: The model of the plant.
+        gain: One of those in `gains`, a certificate, a matrix K, or None for the open loop.
+
+    Raises:
+        InputError: The gain is for another network, or its certificate fails the checker.
     """
 
-    def __init__(self, network: Network, gain: Gain = None) -> None:
-        _check_gain(network, gain)
-        self.network, self.gain = network, gain
-        self._arrays = layout.network_arrays(network), layout.gain_arrays(network, gain)
-        self._open_loop = layout.gain_arrays(network, None)
-        widths = network.inputs, network.outputs, network.size, network.outputs
-        self._row = tuple(np.zeros((1, width)) for width in widths)
-        self._views = self._row[0][0], self._row[1][0], self._row[3][0]
+    def __init__(self, network: Network, gain: Gain | Certificate | Floats | None = None) -> None:
+        self.network, self.gain = network, as_gain(gain)
+        self.gain.check(network)
+        self.first_memory = recursion.first_memory(network, self.gain)
+        self._start = np.hstack([*self.first_memory.values()]).ravel()
+        self._u, self._y = np.zeros((1, network.inputs)), np.zeros((1, network.outputs))
+        self._record = np.zeros((1, network.outputs))
+        self._views = self._u[0], self._y[0], self._record[0]
         self.reset()
 
     @property
     def certificate(self) -> Certificate | None:
         """The proof, if there is one."""
-        return self.gain if isinstance(self.gain, Certificate) else None
+        return self.gain.certificate
 
     @property
     def state(self) -> Floats:
         """The estimate after the last `step`: c of every layer, then h of every layer."""
-        return self._memory[0][0, : self.network.size].copy()
+        return self._memory[: self.network.size].copy()
+
+    @property
+    def disturbance(self) -> Floats:
+        """The estimate of d after the last `step`, in the network's units."""
+        return self._memory[self.network.size :][: self.network.disturbances].copy()
 
     def reset(self) -> None:
         """Forget every row so far."""
-        self._memory = layout.fresh_memory(self.network, self.gain)
+        self._memory = self._start.copy()
 
     def step(self, u: ArrayLike, y: ArrayLike | None = None) -> Floats:
-        """Take one row, and return the output that was predicted before `y` was used.
+        """Take one row.
 
-        `y` is the output measured after `u` acted. None, or NaN for one output, is no measurement.
+        Args:
+            u: The inputs. One that is NaN keeps its last value.
+            y: The outputs measured after `u` acted. None, or NaN for one, is no measurement.
+
+        Returns:
+            The outputs that were predicted before `y` was used.
+
+        Raises:
+            InputError: A value is infinite, or there are too few or too many. Nothing has changed.
         """
-        inputs, outputs, prediction = self._views
+        (inputs, outputs, prediction), program = self._views, self._stepping
         _put(inputs, u, "u")
         if y is None:
             outputs.fill(np.nan)
         else:
             _put(outputs, y, "y")
-        if kernels.track(*self._arrays, self._memory, *self._row) >= 0:
-            raise InputError("u and y must be finite; y may be NaN where it was not measured")
+        if not execute(program.code, program.space, self._memory, self._u, self._y, self._record):
+            raise InputError("u and y must be finite, or NaN where they are missing")
         return prediction.copy()
 
     def forecast(self, inputs: ArrayLike) -> Floats:
         """The outputs (rows, outputs) that `step` would predict with no further measurement."""
-        memory = tuple(part.copy() for part in self._memory)
-        gain = self._open_loop if isinstance(self.gain, Kalman) else self._arrays[1]
-        return self._track(gain, memory, inputs, None).predictions
+        return self._forecast(self._memory, *as_log(inputs, None, self.network))
 
-    def run(self, inputs: ArrayLike, outputs: ArrayLike | None = None) -> Estimates:
-        """Track a whole log from a fresh start. The state that `step` holds is left alone."""
-        memory = layout.fresh_memory(self.network, self.gain)
-        return self._track(self._arrays[1], memory, inputs, outputs)
-
-    def _track(
+    def run(
         self,
-        gain: kernels.Arrays,
-        memory: kernels.Arrays,
         inputs: ArrayLike,
-        outputs: ArrayLike | None,
+        outputs: ArrayLike | None = None,
+        *,
+        start: Floats | None = None,
+        origins: Sequence[int] | NDArray[np.int64] = (),
+        horizon: int = 0,
     ) -> Estimates:
-        u, y = as_log(inputs, outputs, self.network)
-        states, predictions = np.empty((len(u), self.network.size)), np.empty(y.shape)
-        kernels.track(self._arrays[0], gain, memory, u, y, states, predictions)
-        return Estimates(states, predictions)
+        """Track a whole log afresh. The state that `step` holds is left alone.
 
+        Args:
+            inputs: (rows, inputs).
+            outputs: (rows, outputs), NaN where not measured; None if nothing was.
+            start: The state before the first row, if it is not zero.
+            origins: Rising rows, after each of which to `forecast` the log's next `horizon` rows.
+        """
+        (u, y), memory = as_log(inputs, outputs, self.network), self._start.copy()
+        program, size, width = self._stepping, self.network.size, self.network.outputs
+        if start is not None:
+            memory[:size] = start
+        records, done = np.empty((len(u), program.width)), 0
+        forecasts = np.empty((horizon, len(origins), width))
+        for k, stop in enumerate([*(np.asarray(origins, int) + 1).tolist(), len(u)]):
+            rows, ahead, done = slice(done, stop), slice(stop, stop + horizon), stop
+            execute(program.code, program.space, memory, u[rows], y[rows], records[rows])
+            if k < len(origins):
+                forecasts[:, k] = self._forecast(memory, u[ahead], y[ahead])
+        predictions, states, disturbances = np.hsplit(records, [width, width + size])
+        return Estimates(states, predictions, disturbances, forecasts)
 
-def simulate(network: Network, inputs: Floats, start: Floats) -> Estimates:
-    """The network's own states and outputs, from the state `start`."""
-    observer = Observer(network)
-    observer._memory[0][0, : network.size] = start
-    return observer._track(observer._open_loop, observer._memory, inputs, None)
+    def _forecast(self, memory: Floats, inputs: Floats, unused: Floats) -> Floats:
+        program, length = self._forecasting
+        return program(memory[:length].copy(), inputs, unused)
+
+    @cached_property
+    def _stepping(self) -> Program:
+        def row(memory: Memory, u: Expression, y: Expression) -> tuple[Memory, Expression]:
+            after, prediction = recursion.step(expressions, self.network, self.gain, memory, u, y)
+            return after, expressions.hstack([prediction, after["state"]])
+
+        return Program(*recursion.recorded(row, self.first_memory, self.network))
+
+    @cached_property
+    def _forecasting(self) -> tuple[Program, int]:
+        """The program for rows with no measurement, and how much of the memory it needs."""
+
+        def row(memory: Memory, u: Expression, _: Expression) -> tuple[Memory, Expression]:
+            return recursion.predict(expressions, self.network, self.gain, memory, u)[::2]
+
+        start = {k: v for k, v in self.first_memory.items() if k in recursion.FORECASTING}
+        symbols, after, prediction = recursion.recorded(row, start, self.network)
+        return Program(symbols, after, prediction), after.size
 
 
 def _put(target: Floats, values: ArrayLike, name: str) -> None:
     """Copy one row in. NumPy alone would spread a single number over every column."""
-    array = np.asarray(values)
+    array = as_floats(values, name) if hasattr(values, "mask") else np.asarray(values)
     if array.size != len(target):
         raise InputError(f"{name} needs {len(target)} value(s), not {array.size}")
     target[:] = array if array.ndim < 2 else array.ravel()
-
-
-def _check_gain(network: Network, gain: Gain) -> None:
-    """The kernel does not check indices, so every shape is checked here."""
-    size, outputs = network.size, network.outputs
-    wanted: list[tuple[Floats, tuple[int, ...]]] = []
-    if isinstance(gain, Schedule):
-        basis = len(gain.opening)
-        wanted = [
-            (gain.start, (size,)),
-            (gain.mixing, (len(network.matrices.readout) + 1, basis)),
-            (gain.opening, (basis, size)),
-            (gain.stages, (max(len(gain.stages), 1), outputs * basis, size)),
-            (gain.limits, (2, size)),
-            (gain.input_low, (network.inputs * (network.lags + 1),)),
-            (gain.input_high, gain.input_low.shape),
-        ]
-    elif isinstance(gain, Kalman):
-        square = size, size
-        wanted = [(gain.start, (size,)), (gain.covariance, square), (gain.process, square)]
-        wanted.append((gain.noise, (outputs,)))
-    elif gain is not None:
-        if len(network.layers) > 1 or not network.cells:
-            raise InputError("a constant gain needs a single LSTM layer")
-        wanted = [(gain.gain if isinstance(gain, Certificate) else gain, (network.cells, outputs))]
-    for array, shape in wanted:
-        if array.shape != shape or not np.isfinite(array).all():
-            raise InputError(
-                f"the gain does not belong to this network: it has an array of shape "
-                f"{array.shape} where finite numbers of shape {shape} are needed"
-            )
-    if isinstance(gain, Certificate):
-        fault = check(proof_system(network, gain.input_low, gain.input_high), gain)
-        if fault:
-            raise InputError(f"the certificate does not hold for this network: {fault}")

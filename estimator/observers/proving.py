@@ -9,8 +9,7 @@ from rnnlab.errors import InputError
 
 def out_of_scope(network: Network) -> str | None:
     """Why no proof can cover this kind of network, or None if one may."""
-    first = network.layers[0]
-    if first.is_gru or len(network.layers) > 1 or first.weight_hr is not None:
+    if not network.plain_lstm:
         return f"proofs cover one plain LSTM layer, not this network ({network.describe()})"
     return None
 
@@ -23,7 +22,7 @@ def proof_system(network: Network, low: Floats, high: Floats) -> System:
     return System(
         input_weight=np.asarray(layer.weight_ih, float),
         recurrent_weight=np.asarray(layer.weight_hh, float),
-        bias=network.matrices.biases[0][0],
+        bias=np.asarray(layer.bias, float),
         measurement=np.asarray(network.head, float),
         on_cell=network.measures_cells,
         input_low=low,

@@ -1,57 +1,59 @@
-"""An observer as two files: `model.safetensors` and `observer.safetensors`."""
+"""An observer as two files: `model.safetensors` and `observer.safetensors`.
 
-from dataclasses import fields
+Format 2 added dead times, the disturbance, intervals and alarms. Format 1 is a file without them.
+"""
+
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from estimator.nn.network import Floats
+from estimator.nn.network import Disturbance, Floats
 from estimator.nn.weights import read_network, state_dict
-from estimator.observers.gains import Gain, Kalman, Schedule
+from estimator.observers.gains import STORED, Gain
 from estimator.observers.observer import Observer
-from estimator.proof import Certificate
 from rnnlab.errors import InputError
 
-FORMAT = "1"
+FORMATS = ("1", "2")
+FORMAT = FORMATS[-1]
 MODEL, OBSERVER = "model.safetensors", "observer.safetensors"
 
 
 def observer_files(observer: Observer) -> dict[str, bytes]:
     """The content of each file, by name."""
-    contents = {MODEL: state_dict(observer.network), OBSERVER: _gain_arrays(observer.gain)}
+    arrays = observer.gain.to_arrays() | _named("disturbance.", observer.network.disturbance)
+    arrays = {name: np.array(value, order="C") for name, value in arrays.items()}
+    contents = {MODEL: state_dict(observer.network), OBSERVER: arrays}
     return {name: save(arrays, {"format": FORMAT}) for name, arrays in contents.items()}
 
 
 def load(folder: str | Path) -> Observer:
-    """The observer that a run stored. A certificate is checked again, against the weights."""
-    network = read_network(_read(Path(folder) / MODEL))
-    path = Path(folder) / OBSERVER
+    """The observer that a run stored. A certificate is checked again, against the weights.
+
+    Raises:
+        InputError: The folder holds no observer, or a damaged one, or a proof that does not hold.
+    """
+    network, path = read_network(_read(Path(folder) / MODEL)), Path(folder) / OBSERVER
+    arrays = _read(path)
+    kinds = (kind for mark, kind in STORED.items() if any(x.startswith(mark) for x in arrays))
     try:
-        gain = _gain_from(_read(path))
-    except KeyError as missing:
-        raise InputError(f"{path} is incomplete: it has no {missing}") from None
-    return Observer(network, gain)
+        gain = next(kinds, Gain).from_arrays(arrays)
+        disturbance = _taken("disturbance.", Disturbance, arrays)
+    except (KeyError, TypeError) as missing:
+        raise InputError(f"{path} is incomplete: {missing}") from None
+    return Observer(replace(network, disturbance=disturbance), gain)
 
 
-def _gain_arrays(gain: Gain) -> dict[str, Floats]:
-    """The names tell the kinds apart; the open loop has none."""
-    if isinstance(gain, Certificate):
-        return gain.to_arrays()
-    if isinstance(gain, Schedule | Kalman):
-        arrays = {f"{type(gain).__name__.lower()}.{k}": v for k, v in vars(gain).items()}
-    else:
-        arrays = {} if gain is None else {"gain": gain}
-    return {name: np.array(value, np.float64, order="C") for name, value in arrays.items()}
+def _named(prefix: str, part: Any) -> dict[str, Floats]:
+    return {prefix + k: v for k, v in vars(part).items() if v is not None} if part else {}
 
 
-def _gain_from(arrays: dict[str, Floats]) -> Gain:
-    for kind in (Schedule, Kalman):
-        prefix = f"{kind.__name__.lower()}."
-        if any(name.startswith(prefix) for name in arrays):
-            return kind(*(arrays[prefix + field.name] for field in fields(kind)))
-    return arrays.get("gain") if arrays.keys() <= {"gain"} else Certificate.from_arrays(arrays)
+def _taken(prefix: str, kind: type, arrays: dict[str, Floats]) -> Any:
+    found = {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
+    return kind(**found) if found else None
 
 
 def _read(path: Path) -> dict[str, Floats]:
@@ -63,6 +65,6 @@ def _read(path: Path) -> dict[str, Floats]:
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except SafetensorError as error:
         raise InputError(f"{path} is damaged: {error}") from None
-    if version != FORMAT:
-        raise InputError(f"{path} has format {version}; this rnnlab reads format {FORMAT}")
+    if version not in FORMATS:
+        raise InputError(f"{path} has format {version}; this rnnlab reads up to format {FORMAT}")
     return arrays

@@ -141,8 +141,8 @@ def test_a_changed_folder_is_not_believed(proved, tmp_path, file, name):
 
 def test_a_later_format_or_a_damaged_file_is_named(proved, tmp_path):
     path = shutil.copytree(proved, tmp_path / "copy") / "observer.safetensors"
-    save_file(load_file(path), path, {"format": "2"})
-    with pytest.raises(InputError, match="format 2"):
+    save_file(load_file(path), path, {"format": "99"})
+    with pytest.raises(InputError, match="format 99"):
         estimator.load(path.parent)
     path.write_bytes(path.read_bytes()[:100])
     with pytest.raises(InputError, match="damaged"):

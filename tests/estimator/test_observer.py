@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from estimator import LSTMCell, LSTMObserver, Observer, read_network
 from estimator.gains.forecasts import forecast_misses
 from estimator.nn import equations
-from estimator.observers import scalar
+from estimator.observers import compiled, gains
 from estimator.observers.gains import Kalman, Schedule
 from estimator.observers.proving import proof_system
 from estimator.proof import Certificate, prove
@@ -46,7 +46,7 @@ def random_schedule(network, basis=5):
     def draw(*shape):
         return 0.3 * rng.normal(size=shape)
 
-    rng, size, width = np.random.default_rng(1), network.size, len(network.matrices.readout)
+    rng, size, width = np.random.default_rng(1), network.size, network.size + network.width
     stages, limits = draw(3, network.outputs * basis, size), np.full((2, size), [[-0.3], [0.3]])
     reach = network.feature_range(-1, 1)
     return Schedule(draw(size), draw(width + 1, basis), draw(basis, size), stages, limits, *reach)
@@ -74,14 +74,14 @@ def observer(request, proved):
         network = read_network(torch_model(), lags=1, skip=[[0.5], [2.0]], input_mean=3)
         return Observer(network, random_schedule(network))
     network = proved.network
-    gains = {"constant": np.full((5, 2), 0.2), "proved": proved.gain}
-    gains |= {"schedule": random_schedule(network), "kalman": kalman(network)}
-    return Observer(network, gains.get(request.param))
+    kinds = {"constant": np.full((5, 2), 0.2), "proved": proved.gain}
+    kinds |= {"schedule": random_schedule(network), "kalman": kalman(network)}
+    return Observer(network, kinds.get(request.param))
 
 
 @given(st.floats(-1e300, 1e300) | st.floats(-25, 25))
 def test_compiled_tanh_is_exact_to_rounding(argument):
-    assert scalar.tanh(argument) == pytest.approx(np.tanh(argument), rel=2e-15, abs=1e-300)
+    assert compiled.tanh(argument) == pytest.approx(np.tanh(argument), rel=2e-15, abs=1e-300)
 
 
 @pytest.mark.parametrize("name", ARCHITECTURES)
@@ -97,7 +97,7 @@ def test_open_loop_equals_torch(name):
 
     by_arrays = np.zeros((1, network.size))
     for row in inputs:
-        by_arrays = equations.advance(np, network.matrices, by_arrays, row[None])
+        by_arrays = equations.advance(np, network, by_arrays, row[None])
     assert by_arrays[0] == pytest.approx(state.numpy(), abs=1e-13)
 
 
@@ -132,14 +132,16 @@ def test_proved_observer_is_the_papers_predictor_with_its_clamps(proved):
     for row in range(len(u)):
         a = layer.weight_ih @ u[row] + layer.weight_hh @ h + layer.bias_ih + layer.bias_hh
         i, f, _, o = 1 / (1 + np.exp(-a.reshape(4, 5)))
-        c = f * c + i * np.tanh(a[10:15]) + proved.gain.gain @ residual
+        c = f * c + i * np.tanh(a[10:15]) + proved.certificate.gain @ residual
         h = (o * np.tanh(c.clip(box.cell_low, box.cell_high))).clip(box.hidden_low, box.hidden_high)
         residual = np.nan_to_num(y[row] - network.head @ h)
         wanted.append(np.r_[c, h])
     assert (np.abs(wanted[11][:5]) > np.maximum(box.cell_high, -box.cell_low)).any()
     assert proved.run(inputs, outputs).states == pytest.approx(np.array(wanted), abs=1e-10)
 
-    h, c, _ = LSTMObserver.from_observer(proved)(torch.tensor(u[None]), torch.tensor(y[None]))
+    h, c, _ = LSTMObserver.from_observer(proved)(
+        *(torch.tensor(x[None]) for x in (inputs, outputs))
+    )
     assert torch.cat([c, h], 2)[0].detach().numpy() == pytest.approx(np.array(wanted), abs=1e-10)
 
 
@@ -154,12 +156,12 @@ def test_schedule_follows_its_equation():
     outputs[1] = np.nan
     state, measured, wanted = gain.start[None], 0, []
     for row, (u, y) in enumerate(zip(inputs[:, None], outputs[:, None], strict=True)):
-        state = equations.advance(np, network.matrices, state, u)
-        residual = np.nan_to_num(y - equations.measure(np, network.matrices, state, u))
-        phi = equations.basis(np, gain.mixing, state, u)
-        move = equations.products(np, residual, phi) @ gain.stages[min(measured, 2)]
+        state = equations.advance(np, network, state, u)
+        residual = np.nan_to_num(y - equations.measure(network, state, u))
+        phi = gains.basis(np, gain.mixing, state, u)
+        move = gains.products(np, residual, phi) @ gain.stages[min(measured, 2)]
         move += phi @ gain.opening if row == 0 else 0
-        state = equations.confine(np, state + move, state, *gain.limits)
+        state = gains.confine(np, state + move, state, *gain.limits)
         measured += residual.any()
         wanted.append(state[0])
     assert Observer(network, gain).run(inputs, outputs).states == pytest.approx(np.array(wanted))
@@ -202,8 +204,7 @@ def test_a_forecast_is_a_run_without_measurements(observer):
     for u, y in zip(inputs[:11], outputs[:11], strict=True):
         observer.step(u, y)
     forecast = observer.forecast(inputs[11:31])
-    whole = observer.run(inputs, outputs)
-    misses = forecast_misses(observer, whole, inputs, outputs, np.array([10]))
+    misses = forecast_misses(observer, inputs, outputs, np.array([10]))
     assert outputs[11:31] - misses[:, 0] == pytest.approx(forecast)
     assert np.array_equal([observer.step(u) for u in inputs[11:31]], forecast)
 
@@ -227,7 +228,7 @@ def test_nothing_to_correct_leaves_the_networks_own_run_from_zero(observer):
 
 
 @pytest.mark.parametrize(
-    ("u", "y"), [(1.0, None), ([1, 2], 3.0), ([1, np.nan], None), ([1, 2], [0, np.inf])]
+    ("u", "y"), [(1.0, None), ([1, 2], 3.0), ([1, np.inf], None), ([1, 2], [0, np.inf])]
 )
 def test_a_bad_step_is_refused_and_changes_nothing(proved, u, y):
     proved.reset()

@@ -57,7 +57,8 @@ class Duel:
         y = (cells if system.on_cell else hidden)[:, 1:] @ self.module.measurement.T
         y = (y + noise * error.sin()).masked_fill(torch.as_tensor(missing), torch.nan)
         h_hat, c_hat, y_hat = self.module(u, y, guess)
-        h_hat = torch.cat([guess[0].clamp(*self.module.box[2:])[:, None], h_hat], 1)
+        ends = map(torch.tensor, (box.hidden_low, box.hidden_high))
+        h_hat = torch.cat([guess[0].clamp(*ends)[:, None], h_hat], 1)
         return u, y - y_hat, c_hat, cells[:, 1:] - c_hat, (hidden - h_hat)[:, :-1]
 
     def ascend(self, objective, steps):

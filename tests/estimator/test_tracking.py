@@ -10,7 +10,6 @@ from estimator.gains.design import Designer, design_gain
 from estimator.gains.forecasts import forecast_errors
 from estimator.gains.trials import geometric_mean, held_out_trials, state_error
 from estimator.observers.gains import Kalman
-from estimator.observers.observer import simulate
 from rnnlab.errors import InputError
 
 
@@ -39,7 +38,7 @@ def mid_run(network, rows=800, noise=0.0, seed=0, start=0.0):
     rng = np.random.default_rng(seed)
     inputs = rng.uniform(-1, 1, (rows // 4 + 50, network.inputs)).repeat(4, axis=0)
     inputs = network.input_scaling.to_plant(inputs)
-    run = simulate(network, inputs, np.full(network.size, start))
+    run = Observer(network).run(inputs, start=np.full(network.size, start))
     outputs = run.predictions + rng.uniform(-noise, noise, run.predictions.shape)
     return inputs[200:], outputs[200:], run.states[200:]
 
@@ -200,7 +199,7 @@ def test_a_tiny_log_with_a_constant_input_is_tracked(slow, rows):
     [
         ({"inputs": np.zeros((9, 2))}, "must have shape"),
         ({"outputs": np.zeros(8)}, "9 rows of inputs but 8"),
-        ({"inputs": np.r_[np.zeros(8), np.nan]}, "row 8"),
+        ({"inputs": np.r_[np.zeros(8), np.inf]}, "row 8"),
         ({"inputs": [], "outputs": []}, "no rows"),
         ({"observer": "ukf"}, "not one of"),
         ({"input_range": (1, -1)}, "lower end first"),
