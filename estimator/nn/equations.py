@@ -80,23 +80,20 @@ def advance(
     """The full state after one more input.
 
     With the last two arguments it is the predictor that a certificate covers: `correction` is added
-    to (c, d), and `box` is that of `lstm_step` and then the range of the disturbed features.
+    to (c, d), and `box` is that of `lstm_step`.
     """
     cells, hidden, d = _parts(network, state)
-    to_cells = None
-    if disturbance := network.disturbance:
-        d = d @ disturbance.dynamics.T
+    to_cells, to_d = None, 0
     if correction is not None:
         to_cells, to_d = split(correction, [network.cells, network.disturbances])
-        d = d + to_d
-    if disturbance and disturbance.input is not None:
-        features = d @ disturbance.input.T + features
-        features = features if box is None else clip(xp, features, *box[4:])
+    if disturbance := network.disturbance:
+        if disturbance.cells is not None:
+            to_cells = d @ disturbance.cells.T + (0 if to_cells is None else to_cells)
+        d = d @ disturbance.dynamics.T + to_d
     below = features
     for k, layer in enumerate(network.layers):
         if layer.cells:
-            limits = box and box[:4]
-            cells[k], below = lstm_step(xp, layer, below, cells[k], hidden[k], to_cells, limits)
+            cells[k], below = lstm_step(xp, layer, below, cells[k], hidden[k], to_cells, box)
         else:
             below = gru_step(xp, layer, below, hidden[k])
         hidden[k] = below

@@ -80,19 +80,22 @@ class Scaling:
 class Disturbance:
     """A linear model of what acts on the plant unlogged, in the network's units.
 
-        d_t = A d_{t−1}        the layers read u_t + B d_t        y_t = network + C d_t
+        d_t = A d_{t−1}        c_t = cell + B d_{t−1}        y_t = network + C d_t
 
-    Nothing drives d but an observer's corrections, so the network alone runs with d = 0.
+    Nothing drives d but an observer's corrections, so the network alone runs with d = 0. Its first
+    entries are an integrator for each output. An observer keeps those at 0 on its first `hold`
+    rows, or they would take its own start-up for an offset.
     """
 
     dynamics: Floats  # A (q, q)
     output: Floats  # C (outputs, q)
-    input: Floats | None = None  # B (features, q)
+    cells: Floats | None = None  # B (cells, q)
+    hold: int = 0
 
     @classmethod
-    def offsets(cls, outputs: int) -> "Disturbance":
+    def offsets(cls, outputs: int, hold: int = 0) -> "Disturbance":
         """A constant on each output."""
-        return cls(np.eye(outputs), np.eye(outputs))
+        return cls(np.eye(outputs), np.eye(outputs), hold=hold)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,9 +138,12 @@ class Network:
         _check_scaling("input", self.input_scaling, self.inputs)
         _check_scaling("output", self.output_scaling, self.outputs)
         if self.disturbance:
-            heights = self.disturbances, self.outputs, self.width
-            for (name, matrix), height in zip(vars(self.disturbance).items(), heights, strict=True):
+            heights = {"dynamics": self.disturbances, "output": self.outputs, "cells": self.cells}
+            for name, height in heights.items():
+                matrix = getattr(self.disturbance, name)
                 check_shape(f"the disturbance's {name}", matrix, (height, self.disturbances))
+            if self.disturbance.cells is not None and not self.plain_lstm:
+                raise InputError("a disturbance on the cells needs a single LSTM layer")
 
     @property
     def width(self) -> int:

@@ -10,12 +10,13 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
-from numba import njit, uint64
+from numba import njit, types
 
 from estimator.nn.network import Floats
 from estimator.observers.expressions import Expression, in_order
 from rnnlab.compiled import kernel
 
+uint64: Any = types.uint64
 NUDGE = 1e-7  # the step of a Jacobian's finite differences
 
 _OPERATIONS = (

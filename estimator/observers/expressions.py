@@ -127,10 +127,6 @@ def zeros_like(a: Expression) -> Expression:
     return constant(0, a.shape)
 
 
-def ones_like(a: Expression) -> Expression:
-    return constant(1, a.shape)
-
-
 def hstack(rows: Sequence[Any]) -> Expression:
     parts = [part for part in map(constant, rows) if part.size]
     width = sum(part.size for part in parts)

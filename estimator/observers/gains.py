@@ -79,9 +79,8 @@ class Gain:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Floats]) -> Self:
         """The inverse of `to_arrays`. Raises KeyError if one is missing."""
-        names = (
-            f.name for f in fields(cls) if f.default is MISSING or cls.prefix + f.name in arrays
-        )
+        given = {name.removeprefix(cls.prefix) for name in arrays}
+        names = (f.name for f in fields(cls) if f.default is MISSING or f.name in given)
         return cls(**{name: arrays[cls.prefix + name] for name in names})
 
 
@@ -110,14 +109,13 @@ class Proved(Constant):
     """The same, with the clips under which it is proved. An input out of range lifts them."""
 
     proof: Certificate
-    limits: Floats  # the least and greatest c, h and features, side by side
-    lifted: Floats
+    limits: Floats  # (2, 4 cells): no limits; and the least and greatest c, then h
 
     @classmethod
     def of(cls, proof: Certificate) -> Self:
-        ends = *vars(proof.box).values(), proof.input_low, proof.input_high
-        lifted = [np.full(np.size(end), 1e30 if k % 2 else -1e30) for k, end in enumerate(ends)]
-        return cls(proof.gain, proof, np.hstack(ends), np.hstack(lifted))
+        box = np.array([*vars(proof.box).values()])
+        lifted = np.full_like(box, [[-1e30], [1e30]] * 2)
+        return cls(proof.gain, proof, np.array([lifted.ravel(), box.ravel()]))
 
     @property
     def certificate(self) -> Certificate:
@@ -133,10 +131,9 @@ class Proved(Constant):
             raise InputError(f"the certificate does not hold for this network: {fault}")
 
     def box(self, xp: Any, features: Array) -> list[Array]:
-        widths = [len(self.proof.box.cell_low)] * 4 + [features.shape[1]] * 2
-        low, high = split(self.limits[None], widths)[4:]
+        low, high = self.proof.input_low, self.proof.input_high
         outside = ((features < low) | (features > high)).any(axis=1, keepdims=True)
-        return split(xp.branch(outside, self.lifted, self.limits), widths)
+        return split(xp.branch(outside, *self.limits), [self.limits.shape[1] // 4] * 4)
 
     def to_arrays(self) -> dict[str, Floats]:
         return self.proof.to_arrays()
@@ -219,7 +216,7 @@ class Schedule(Filter):
         count, last = memory["count"], len(self.stages) - 1
         phi = basis(xp, self.mixing, state, row.features)
         move = xp.staged(products(xp, seen.residual, phi), self.stages, xp.minimum(count, last))
-        opened = xp.where(memory["started"], move, phi @ self.opening + move)
+        opened = xp.where(memory["rows"], move, phi @ self.opening + move)
         moving = (abs(row.residual) > AT_REST).any(axis=1, keepdims=True)
         move = xp.branch(count, move, moving * opened)
         if self.disturbance_gain is not None:

@@ -114,7 +114,6 @@ class LSTMObserver(nn.Module):
                 h = clip(torch, h, gain.proof.box.hidden_low, gain.proof.box.hidden_high)
             memory["state"] = torch.hstack([c, h, memory["state"][:, 2 * n :]]).to(self.gain)
         for u, y in zip(*(x.to(self.gain).unbind(1) for x in (inputs, outputs)), strict=True):
-            memory["started"] = memory["started"].bool()
             memory, prediction = recursion.step(_XP, network, gain, memory, u, y)
             rows.append((memory["state"][:, n : 2 * n], memory["state"][:, :n], prediction))
         hidden, cells, predicted = (torch.stack(x, 1).to(inputs) for x in zip(*rows, strict=True))

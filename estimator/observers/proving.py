@@ -3,7 +3,7 @@
 import numpy as np
 
 from estimator.nn.network import Floats, Network
-from estimator.proof import System
+from estimator.proof import LinearBlock, System
 from rnnlab.errors import InputError
 
 
@@ -18,7 +18,7 @@ def proof_system(network: Network, low: Floats, high: Floats) -> System:
     """The network with each of its features between `low` and `high`, in its own units."""
     if reason := out_of_scope(network):
         raise InputError(reason)
-    layer = network.layers[0]
+    layer, model = network.layers[0], network.disturbance
     return System(
         input_weight=np.asarray(layer.weight_ih, float),
         recurrent_weight=np.asarray(layer.weight_hh, float),
@@ -27,4 +27,5 @@ def proof_system(network: Network, low: Floats, high: Floats) -> System:
         on_cell=network.measures_cells,
         input_low=low,
         input_high=high,
+        disturbance=LinearBlock(model.dynamics, model.output, model.cells) if model else None,
     )

@@ -17,7 +17,7 @@ from estimator.observers import expressions
 from estimator.observers.expressions import Expression
 from estimator.observers.gains import Gain, Memory, Row
 
-FORECASTING = ("state", "past", "input", "started", "correction")  # the parts that `predict` uses
+FORECASTING = ("state", "past", "input", "rows", "correction")  # the parts that `predict` uses
 
 
 def first_memory(network: Network, gain: Gain) -> Memory:
@@ -26,7 +26,7 @@ def first_memory(network: Network, gain: Gain) -> Memory:
         "state": network.size + network.disturbances,
         "past": network.inputs * network.history,
         "input": network.inputs,
-        "started": 1,
+        "rows": 1,
     }
     return {name: np.zeros((1, width)) for name, width in widths.items()} | gain.memory(network)
 
@@ -40,6 +40,10 @@ def transition(
         features = xp.hstack([recent[:, tap : tap + 1] for tap in network.taps.tolist()])
     owed, box = memory.get("correction"), gain.box(xp, features)
     state = advance(xp, network, memory["state"], features, owed, box)
+    if network.disturbance and network.disturbance.hold and "rows" in memory:
+        own, integrators, rest = split(state, [network.size, network.outputs, state.shape[1]])
+        released = memory["rows"] > int(network.disturbance.hold) - 1
+        state = xp.hstack([own, integrators * released, rest])
     changes = {"state": state, "past": recent[:, : memory["past"].shape[1]]}
     if owed is not None:
         changes["correction"] = xp.zeros_like(owed)
@@ -53,9 +57,9 @@ def predict(
     scaled = xp.where(xp.isfinite(u), network.input_scaling.to_network(u), memory["input"])
     if network.history:  # row 0 stands in for earlier rows
         first = xp.hstack([scaled] * network.history)
-        memory = memory | {"past": xp.branch(memory["started"], memory["past"], first)}
+        memory = memory | {"past": xp.branch(memory["rows"] > 0, memory["past"], first)}
     changes, features, prediction = transition(xp, network, gain, memory, scaled)
-    changes |= {"input": scaled, "started": xp.ones_like(memory["started"])}
+    changes |= {"input": scaled, "rows": memory["rows"] + 1}
     return memory | changes, features, prediction
 
 

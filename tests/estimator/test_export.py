@@ -3,12 +3,14 @@
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import casadi
 import numpy as np
 import pytest
 import torch
 
+from estimator.nn.network import Disturbance
 from estimator.nn.weights import read_network
 from estimator.observers.export import to_casadi
 from estimator.observers.gains import Kalman, Schedule
@@ -48,7 +50,17 @@ def scheduled(layer, **options):
     return Observer(network, Schedule(*arrays, limits, -np.ones(features), np.ones(features)))
 
 
+def disturbed():
+    """Dead times, and a disturbance on the outputs and the cells."""
+    random = np.random.default_rng(0)
+    model = Disturbance(np.diag([1, 1, 0.5]), np.eye(2, 3), random.normal(0, 0.1, (3, 3)), hold=4)
+    network = network_of(lambda: torch.nn.LSTM(4, 3), lags=1)
+    network = replace(network, delays=(3, 0), disturbance=model)
+    return Observer(network, random.normal(0, 0.1, (6, 2)))
+
+
 OBSERVERS = {
+    "disturbed": disturbed,
     "proved": proved,
     "proved on cells, with lags": lambda: proved(cells=[0, 2], lags=1),
     "scheduled, with lags and a skip": lambda: scheduled(
@@ -68,6 +80,7 @@ def log(first_measured=0):
     random = np.random.default_rng(1)
     inputs, outputs = random.normal([5, 0], [0.6, 0.3], (40, 2)), random.normal([1, 30], 6, (40, 2))
     outputs[1:][random.random((39, 2)) < 0.3] = outputs[:first_measured] = np.nan
+    inputs[[0, 7, 8], [0, 1, 1]] = np.nan
     return inputs, outputs
 
 
@@ -105,7 +118,7 @@ def test_the_model_continues_with_the_observers_forecast(name):
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler, cc")
-@pytest.mark.parametrize("name", ["proved on cells, with lags", "scheduled GRU"])
+@pytest.mark.parametrize("name", ["proved on cells, with lags", "scheduled GRU", "disturbed"])
 def test_the_generated_c_is_the_python_observer(name, tmp_path):
     observer = OBSERVERS[name]()
     exported = to_casadi(observer)

@@ -1,17 +1,21 @@
 """The compiled observer against torch, against the array equations, and against itself."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from estimator import LSTMCell, LSTMObserver, Observer, read_network
+from estimator import LSTMCell, LSTMObserver, Observer, load, read_network
 from estimator.gains.forecasts import forecast_misses
 from estimator.nn import equations
+from estimator.nn.network import Disturbance
 from estimator.observers import compiled, gains
 from estimator.observers.gains import Kalman, Schedule
 from estimator.observers.proving import proof_system
+from estimator.observers.storage import observer_files
 from estimator.proof import Certificate, prove
 from rnnlab.errors import InputError
 
@@ -139,9 +143,7 @@ def test_proved_observer_is_the_papers_predictor_with_its_clamps(proved):
     assert (np.abs(wanted[11][:5]) > np.maximum(box.cell_high, -box.cell_low)).any()
     assert proved.run(inputs, outputs).states == pytest.approx(np.array(wanted), abs=1e-10)
 
-    h, c, _ = LSTMObserver.from_observer(proved)(
-        *(torch.tensor(x[None]) for x in (inputs, outputs))
-    )
+    h, c, _ = LSTMObserver(proved)(*(torch.tensor(x[None]) for x in (inputs, outputs)))
     assert torch.cat([c, h], 2)[0].detach().numpy() == pytest.approx(np.array(wanted), abs=1e-10)
 
 
@@ -244,3 +246,58 @@ def test_a_gain_for_another_network_is_refused(proved):
         Observer(read_network(torch_model("gru")), random_schedule(proved.network))
     with pytest.raises(InputError, match="certificate does not hold"):
         Observer(read_network(torch_model()), proved.gain)
+
+
+def test_disturbance_dead_time_and_missing_inputs_follow_their_equations(proved, tmp_path):
+    rng = np.random.default_rng(0)
+    A, C, B, K = (rng.normal(0, 0.2, shape) for shape in ((3, 3), (2, 3), (5, 3), (8, 2)))
+    network = replace(proved.network, delays=(2, 0), disturbance=Disturbance(A, C, B, hold=4))
+    for name, content in observer_files(Observer(network, K)).items():
+        (tmp_path / name).write_bytes(content)
+    observer, (inputs, outputs) = load(tmp_path), noisy_log(proved.network)
+    inputs[9:11] = inputs[8]
+    u, y = network.input_scaling.to_network(inputs), network.output_scaling.to_network(outputs)
+    u[:, 0] = np.r_[u[0, 0], u[0, 0], u[:-2, 0]]
+    inputs[9:11] = np.nan
+    assert network.features(inputs) == pytest.approx(u)
+
+    layer, c, h, d, r, wanted = network.layers[0], *np.zeros((2, 5)), np.zeros(3), np.zeros(2), []
+    for row in range(len(u)):
+        a = layer.weight_ih @ u[row] + layer.weight_hh @ h + layer.bias_ih + layer.bias_hh
+        i, f, _, o = 1 / (1 + np.exp(-a.reshape(4, 5)))
+        c = f * c + i * np.tanh(a[10:15]) + B @ d + K[:5] @ r
+        h, d = o * np.tanh(c), (A @ d + K[5:] @ r) * [row >= 4, row >= 4, 1]
+        wanted.append(network.head @ h + network.head_bias + C @ d)
+        r = np.nan_to_num(y[row] - wanted[-1])
+    wanted = network.output_scaling.to_plant(np.array(wanted))
+    estimates = observer.run(inputs, outputs)
+    assert estimates.predictions == pytest.approx(wanted, abs=1e-10)
+    assert estimates.disturbances[-1] == pytest.approx(d)
+    module = LSTMObserver(observer)(*(torch.tensor(x[None]) for x in (inputs, outputs)))
+    assert module[2][0].detach().numpy() == pytest.approx(wanted, abs=1e-10)
+
+
+def test_gradients_flow_through_the_torch_observer(proved):
+    module, (inputs, outputs) = LSTMObserver(proved), noisy_log(proved.network)
+    u, y = (torch.tensor(x[None, 3:9], requires_grad=True) for x in (inputs, outputs))
+
+    def predictions(u, y, gain, recurrent):
+        weights = {"gain": gain, "cell.weight_hh": recurrent}
+        return torch.func.functional_call(module, weights, (u, y))[2]
+
+    arguments = u, y, module.gain, module.cell.weight_hh
+    assert torch.autograd.gradcheck(predictions, arguments, fast_mode=True)
+    single = module.float()(u.float(), y.float())[2]
+    single.sum().backward()
+    assert single.dtype == torch.float32
+    assert all(weight.grad.any() and weight.grad.isfinite().all() for weight in module.parameters())
+
+
+def test_what_a_mask_hides_is_missing(proved):
+    inputs, outputs = noisy_log(proved.network)
+    masked = np.ma.array(np.nan_to_num(outputs, nan=1e6), mask=np.isnan(outputs))
+    wanted = proved.run(inputs, outputs).predictions
+    assert np.array_equal(proved.run(inputs, masked).predictions, wanted)
+    assert np.array_equal(proved.run(inputs, list(masked)).predictions, wanted)
+    proved.reset()
+    assert np.array_equal([proved.step(*row) for row in zip(inputs, masked, strict=True)], wanted)
