@@ -1,4 +1,4 @@
 defaults:
-  - sweep
-  - _self_
+  - common
+  - launcher
   - experiment: fsm_nand

@@ -16,10 +16,12 @@ _MODULES: dict[str, str] = {
     "check_outputs": "faults.blind",
     "exact_autocorrelation": "machine.autocorrelation",
     "ElmanNetwork": "nn.elman",
+    "CellNetwork": "nn.cell",
     "AutocorrelationLoss": "nn.loss",
     "learn_blind": "blind.learner",
     "simulate_blind": "blind.simulation",
     "same_process": "blind.process",
+    "emulate": "paper.experiment",
     "emulate_nand": "paper.experiment",
 }
 

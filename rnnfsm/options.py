@@ -1,6 +1,7 @@
 """The options of the state-machine experiments."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from rnnlab.options import CaptureOptions, Options, option
 
@@ -10,6 +11,12 @@ class NandOptions(Options):
     """Options of `fsm_nand`."""
 
     literal: bool = option(False, "follow the paper's Steps 0 to 5 to the letter")
+    machine: str | None = option(None, "a small machine to emulate; by default the paper's")
+    lags: int = option(7, "the autocorrelation is matched up to this lag")
+    updates: int | None = option(None, "steps of the optimiser: 300, or 5,000 with literal=true")
+    model: Any = option(None, "elman, paper, cell or your own; set its keys as in model.units=3")
+    loss: Any = option(None, "autocorrelation, paper or your own")
+    optimizer: Any = option(None, "adam, sgd or your own; set its keys as in optimizer.lr=0.1")
 
 
 @dataclass

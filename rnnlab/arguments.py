@@ -1,102 +1,93 @@
-"""Turn a command line, as users type it, into overrides that Hydra accepts."""
+"""Quote a command line for Hydra, so that users can type `inputs=Heater 1 (%),y[3:0]` as it is."""
 
-import secrets
-import time
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from difflib import get_close_matches
-from importlib.util import find_spec
-from pathlib import Path
+from typing import Any
 
+from hydra._internal.utils import get_args_parser
 from hydra.core.override_parser.types import Quote, QuotedString
 
 from rnnlab.errors import InputError
-from rnnlab.experiments import Experiment, default_experiment, find_experiments
-from rnnlab.folder import Folder
-
-SWEEP_FLAGS = {"--multirun", "-m"}
-LAUNCHER_EXTRAS = {"joblib": "sweep", "submitit": "slurm"}
+from rnnlab.experiments import (
+    choose_experiment,
+    default_experiment,
+    experiments_of,
+    find_experiments,
+)
+from rnnlab.options import check_names
 
 
 @dataclass(frozen=True)
 class Command:
-    """A checked command line."""
+    """A command line, split as Hydra splits it."""
 
-    experiment: Experiment
-    out: Path
+    experiment: str
+    typed: dict[str, str]  # each override's value as it was typed, by its bare key
+    overrides: list[str]  # in Hydra's grammar
+    flags: list[str]
     sweeping: bool
-    overrides: list[str]
-
-
-def choose_experiment(script: str, arguments: Sequence[str]) -> Experiment:
-    named = [text.partition("=")[2] for text in arguments if text.startswith("experiment=")]
-    name = named[-1] if named else default_experiment(script)
-    experiments = find_experiments()
-    if name not in experiments:
-        known = ", ".join(key for key, each in experiments.items() if each.script == script)
-        raise InputError(f"there is no experiment {name!r}; choose from {known}")
-    if (other := experiments[name].script) != script:
-        raise InputError(f"experiment={name} belongs to {other}.py (rnnlab-{other})")
-    return experiments[name]
+    runs: bool  # false for `--cfg` and the like, which only show something
 
 
 def parse_command(script: str, arguments: Sequence[str]) -> Command:
-    """Check the options' names and the folder, before Hydra or anything heavy is started."""
-    experiment = choose_experiment(script, arguments)
-    sweeping = bool(SWEEP_FLAGS & set(arguments))
-    values = _split([text for text in arguments if text not in SWEEP_FLAGS])
-    values["experiment"] = experiment.name
-    out = _unused_folder(values.get("out"), experiment.name)
-    values["out"] = str(out)
-    if sweeping:
-        values.setdefault("hydra/launcher", "joblib")
-        _check_launcher(values["hydra/launcher"])
-    overrides = [_override(experiment, key, value, sweeping) for key, value in values.items()]
-    return Command(experiment, out, sweeping, overrides)
-
-
-def _split(arguments: Sequence[str]) -> dict[str, str]:
-    for text in arguments:
-        if "=" not in text or text.startswith("-"):
+    """Raises `InputError` for a misspelt flag, experiment or option."""
+    parser = get_args_parser()
+    parser.exit_on_error = False
+    parsed, unknown = parser.parse_known_intermixed_args(arguments)
+    for text in [*unknown, *parsed.overrides]:
+        if not re.match(r"[^-=][^=]*=|~", text):
             raise InputError(f"{text!r} is not option=value; quote a value that holds spaces")
-    return dict(text.split("=", 1) for text in arguments)
+    if parsed.experimental_rerun:
+        raise InputError("--experimental-rerun would unpickle a file; use repeat.json's command")
+    shows = [parsed.cfg, parsed.info, parsed.hydra_help, parsed.shell_completion]
+    if sum(map(bool, [*shows, parsed.run, parsed.multirun])) > 1 or parsed.resolve > bool(shows[0]):
+        raise InputError("give one of --run, --multirun, --cfg (with --resolve or not) and --info")
+
+    pairs = [text.partition("=")[::2] for text in parsed.overrides]
+    typed = {key.lstrip("+"): _unquoted(value) for key, value in pairs}
+    name = typed.get("experiment", default_experiment(script))
+    # The user's own configs may hold other experiments and groups, or choose an experiment.
+    own = parsed.config_dir or parsed.config_path or "hydra.searchpath" in typed
+    known = not parsed.config_name if "experiment" not in typed else name in find_experiments()
+    possible = [choose_experiment(script, name)] if known or not own else experiments_of(script)
+    types = {field.name: field.type for each in possible for field in fields(each.options)}
+    if not (own or parsed.shell_completion):
+        check_names(name, {re.split(r"[./@]", key.lstrip("~"))[0] for key in typed}, types)
+
+    sweeping = parsed.multirun or typed.get("hydra.mode") == "MULTIRUN"
+    return Command(
+        name,
+        typed,
+        [_override(text, types, sweeping) for text in parsed.overrides],
+        [text for text in arguments if text not in parsed.overrides],
+        sweeping,
+        not any(shows),
+    )
 
 
-def _override(experiment: Experiment, key: str, value: str, sweeping: bool) -> str:
-    if key == "experiment" or key.lstrip("+~").startswith(("hydra.", "hydra/")):
+def quoted(text: str) -> str:
+    """`text` as a value that Hydra neither parses nor interpolates."""
+    return QuotedString(text.replace("${", r"\${"), Quote.single).with_quotes()
+
+
+def _override(text: str, types: dict[str, Any], sweeping: bool) -> str:
+    key, _, value = text.partition("=")
+    name = key.lstrip("+")
+    if name not in types or types[name] is Any:
+        return text
+    if types[name] not in (str, str | None):
+        if "," in value and not sweeping:
+            raise InputError(f"{text} is not one value; use a decimal point, or --multirun")
+        if name == "literal":  # a config group, whose choices are names
+            return "literal=" + ",".join(map(quoted, value.lower().split(",")))
+        return text
+    if name == "model":  # see configs/experiment/lstm_track.yaml
+        key = "experiment.model"
+    if value == "null" or (sweeping and name != "out" and value.startswith("choice(")):
         return f"{key}={value}"
-    types = {field.name: field.type for field in fields(experiment.options)}
-    if key not in types:
-        close = get_close_matches(key.lower(), types, n=1)
-        hint = f"did you mean {close[0]}?" if close else f"it takes {', '.join(types)}"
-        raise InputError(f"experiment={experiment.name} has no option {key!r}; {hint}")
-    is_text = types[key] in (str, str | None)
-    if not is_text and "," in value and not sweeping:
-        raise InputError(f"{key}={value} is not one value; use a decimal point, or --multirun")
-    if not is_text or value == "null" or (sweeping and value.startswith("choice(")):
-        return f"{key}={value}"
-    if (
-        len(value) > 1
-        and value[0] == value[-1]
-        and value[0] in "'\""
-        and value.count(value[0]) == 2
-    ):
-        value = value[1:-1]  # already quoted for Hydra
-    return f"{key}=" + QuotedString(value.replace("${", r"\${"), Quote.single).with_quotes()
+    return f"{key}={quoted(_unquoted(value))}"
 
 
-def _unused_folder(out: str | None, name: str) -> Path:
-    if not out:
-        return Path("runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{name}-{secrets.token_hex(2)}")
-    folder = Folder(out)
-    folder.check_unused()
-    return folder.path
-
-
-def _check_launcher(launcher: str) -> None:
-    for plugin, extra in LAUNCHER_EXTRAS.items():
-        module = f"hydra_plugins.hydra_{plugin}_launcher"
-        if launcher.startswith(plugin) and not (find_spec("hydra_plugins") and find_spec(module)):
-            raise InputError(
-                f'this sweep needs the {plugin} launcher: in the checkout, pip install ".[{extra}]"'
-            )
+def _unquoted(value: str) -> str:
+    return value[1:-1] if re.fullmatch(r"'[^']*'|\"[^\"]*\"", value) else value

@@ -1,7 +1,7 @@
 """A TensorBoard event file, written without importing torch."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +30,7 @@ class Board:
     def compare(self, settings: Mapping[str, Any], result: Mapping[str, Any]) -> None:
         """Make this run a row of the HParams page: settings and labels, then the numbers."""
         labels = {key: result[key] for key in ("verdict", "guarantee") if key in result}
-        shown = {key: value for key, value in settings.items() if value is not None}
-        self._write(summary=hparams_pb(shown | labels, trial_id=self._name))
+        self._write(summary=hparams_pb(dict(_leaves({**settings, **labels})), trial_id=self._name))
         for key, value in result.items():
             values = dict(enumerate(value)) if isinstance(value, list) else {"": value}
             for index, number in values.items():
@@ -44,3 +43,12 @@ class Board:
     def _write(self, **fields: Any) -> None:
         self._records.write(Event(wall_time=time.time(), **fields).SerializeToString())
         self._records.flush()
+
+
+def _leaves(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each setting that has a value, under a name such as `model.units`."""
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _leaves(value, f"{prefix}{key}.")
+        elif value is not None:
+            yield f"{prefix}{key}", value if isinstance(value, int | float) else str(value)

@@ -1,11 +1,13 @@
 """The experiments that `configs/experiment/` declares, and the help that describes them."""
 
 from dataclasses import dataclass, fields
+from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
 
 import yaml
 
+from rnnlab.errors import InputError
 from rnnlab.options import Options
 
 _PACKAGE = Path(__file__).parent
@@ -19,7 +21,6 @@ class Experiment:
 
     name: str
     script: str  # train or estimate
-    function: str  # dotted name of `run(options, run) -> Report`
     schema: str  # dotted name of the options' dataclass
     summary: str
     example: str
@@ -29,26 +30,43 @@ class Experiment:
         return resolve_name(self.schema)
 
 
+@cache
 def find_experiments() -> dict[str, Experiment]:
     found = {}
     for path in sorted((CONFIGS / "experiment").glob("*.yaml")):
         config = yaml.safe_load(path.read_bytes())
-        schema = config.pop("defaults")[-1]["/options@_global_"]
-        found[path.stem] = Experiment(name=path.stem, schema=schema, **config)
+        about, schema = config["experiment"], config["defaults"][0]["/options@_global_"]
+        found[path.stem] = Experiment(
+            path.stem, about["script"], schema, about["summary"], about["example"]
+        )
     return found
+
+
+def experiments_of(script: str) -> list[Experiment]:
+    return [each for each in find_experiments().values() if each.script == script]
 
 
 def default_experiment(script: str) -> str:
     return yaml.safe_load((CONFIGS / f"{script}.yaml").read_bytes())["defaults"][-1]["experiment"]
 
 
+def choose_experiment(script: str, name: str) -> Experiment:
+    """The experiment `name`, which must be one of `script`'s."""
+    if name not in find_experiments():
+        known = ", ".join(each.name for each in experiments_of(script))
+        raise InputError(f"there is no experiment {name!r}; choose from {known}")
+    if (other := find_experiments()[name].script) != script:
+        raise InputError(f"experiment={name} belongs to {other}.py (rnnlab-{other})")
+    return find_experiments()[name]
+
+
 def describe_script(script: str, program: str) -> str:
     lines = [f"usage: {program} [experiment=NAME] [option=value ...] [--multirun]", ""]
-    for experiment in find_experiments().values():
-        if experiment.script == script:
-            mark = " (the default)" if experiment.name == default_experiment(script) else ""
-            lines += [experiment.name + mark, *_introduce(experiment, program)]
-    return "\n".join([*lines, f"An experiment's options: {program} experiment=NAME --help"])
+    for experiment in experiments_of(script):
+        mark = " (the default)" if experiment.name == default_experiment(script) else ""
+        lines += [experiment.name + mark, *_introduce(experiment, program)]
+    lines.append(f"An experiment's options: {program} experiment=NAME --help")
+    return "\n".join([*lines, f"Hydra's flags, such as --cfg job: {program} --hydra-help"])
 
 
 def describe_experiment(experiment: Experiment, program: str) -> str:

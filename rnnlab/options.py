@@ -1,7 +1,9 @@
 """The options that experiments share, and parsers for those that arrive as text."""
 
 import re
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
 from rnnlab.errors import InputError
@@ -23,6 +25,7 @@ class Options:
     out: str | None = option(None, "folder for the results; by default a fresh one under runs/")
     seed: int = option(0, "one seed gives one result")
     device: str = option("cpu", "where networks train: cpu, cuda, cuda:N or auto")
+    expect: str | None = option(None, "exit with status 1 if the verdict or guarantee is another")
 
 
 @dataclass
@@ -43,6 +46,14 @@ class CaptureOptions(DataOptions):
     edge: str = option("rising", "the clock's active edge: rising or falling")
     select: str | None = option(None, "keep the stretches where this line is high (~CS: low)")
     episode: str | None = option(None, "cut wherever this column changes")
+
+
+def check_names(experiment: str, given: Iterable[str], known: Collection[str]) -> None:
+    """Raise `InputError` if an option is given that the experiment would ignore."""
+    for name in sorted({*given} - {*known, "experiment", "hydra"}):
+        close = get_close_matches(name.lower(), known, n=1)
+        hint = f"did you mean {close[0]}?" if close else f"it takes {', '.join(known)}"
+        raise InputError(f"experiment={experiment} has no option {name!r}; {hint}")
 
 
 def parse_numbers(text: str, name: str) -> "NDArray[np.float64]":

@@ -15,8 +15,9 @@ def matching_files(pattern: str) -> list[Path]:
     matches = glob.glob(str(path), recursive=True)  # noqa: PTH207 (the pattern may be absolute)
     if not matches:
         raise InputError(f"no file matches {pattern}")
-    return [Path(match) for match in sorted(matches, key=_natural_order)]
+    return [Path(match) for match in sorted(matches, key=natural_order)]
 
 
-def _natural_order(name: str) -> str:
+def natural_order(name: str) -> str:
+    """A key that sorts the numbers in a name by their value."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)

@@ -4,13 +4,12 @@ import hashlib
 import platform
 import shlex
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib import metadata
 from typing import Any
 
 from rnnlab.errors import InputError
-from rnnlab.experiments import find_experiments
 from rnnlab.paths import matching_files
 from rnnlab.text import check_file
 
@@ -18,16 +17,22 @@ LIBRARIES = ("rnnlab", "torch", "numpy", "scipy", "numba", "cvxpy", "scs")
 FILE_OPTIONS = ("data", "test_data", "machine", "model")
 
 
-def provenance(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The content of `repeat.json`. A resumed run is repeated from its beginning."""
-    script = find_experiments()[settings["experiment"]].script
-    arguments = [f"{k}={v}" for k, v in settings.items() if v is not None and k != "resume"]
+def provenance(command: Sequence[str], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The content of `repeat.json`. A resumed run is repeated from its beginning.
+
+    `command` chooses the experiment and its config groups; the other `settings` are added to it.
+    """
+    arguments = [
+        f"{key}={value}"
+        for key, value in settings.items()
+        if key not in ("experiment", "resume") and not isinstance(value, dict | None)
+    ]
     installed = {
         name: found.version for name in LIBRARIES for found in metadata.distributions(name=name)
     }
     patterns = [text for key in FILE_OPTIONS if isinstance(text := settings.get(key), str) and text]
     return {
-        "command": shlex.join([f"rnnlab-{script}", *arguments]),
+        "command": shlex.join([*command, *arguments]),
         "versions": {"python": platform.python_version(), "platform": sys.platform, **installed},
         "sha256": dict(entry for pattern in patterns for entry in _hashes(pattern)),
     }

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from omegaconf import OmegaConf
+import yaml
 from tqdm import tqdm
 
 from rnnlab.folder import Folder
@@ -40,11 +40,18 @@ class Report:
 class Run(Monitor):
     """Shows a job's progress and stores what it makes."""
 
-    def __init__(self, folder: str | Path, *, quiet: bool = False) -> None:
+    def __init__(
+        self,
+        folder: str | Path,
+        *,
+        quiet: bool = False,
+        experiment: str = "",
+        command: Sequence[str] = (),
+    ) -> None:
         self.files = Folder(folder)
         self.folder = self.files.path
-        self.settings: dict[str, Any] = {}
-        self._quiet = quiet
+        self.settings: dict[str, Any] = {"experiment": experiment}
+        self._quiet, self._command = quiet, command
 
     @cached_property
     def board(self) -> "Board":
@@ -60,8 +67,9 @@ class Run(Monitor):
         """Write `config.yaml` and `repeat.json`. A job that fills in options calls this again."""
         self.settings |= asdict(options)
         del self.settings["out"]
-        self.write_text("config.yaml", OmegaConf.to_yaml({"format": FORMAT, **self.settings}))
-        self.write_json("repeat.json", provenance(self.settings))
+        config = {"format": FORMAT, **self.settings}
+        self.write_text("config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+        self.write_json("repeat.json", provenance(self._command, self.settings))
 
     def progress(self, items: Iterable[Item], label: str) -> Iterator[Item]:
         # disable=None draws the bar on a terminal only

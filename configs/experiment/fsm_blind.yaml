@@ -1,8 +1,12 @@
+# @package _global_
 defaults:
-  - _self_
   - /options@_global_: rnnfsm.options.BlindOptions
+  - _self_
 
-script: train
-function: rnnfsm.jobs.fsm_blind.run
-summary: Learn a small machine from its outputs and the probability of its input.
-example: data=outputs.csv outputs=y input_prob=p
+experiment:
+  name: fsm_blind
+  script: train
+  function: rnnfsm.jobs.fsm_blind.run
+  summary: Learn a small machine from its outputs and the probability of its input.
+  example: data=outputs.csv outputs=y input_prob=p
+  outcomes: [explained, insufficient, unexplained]

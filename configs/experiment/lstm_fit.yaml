@@ -1,8 +1,12 @@
+# @package _global_
 defaults:
-  - _self_
   - /options@_global_: estimator.options.FitOptions
+  - _self_
 
-script: train
-function: estimator.jobs.lstm_fit.run
-summary: Fit an LSTM and its observer to a plant log.
-example: data=plant.csv inputs=u outputs=y
+experiment:
+  name: lstm_fit
+  script: train
+  function: estimator.jobs.lstm_fit.run
+  summary: Fit an LSTM and its observer to a plant log.
+  example: data=plant.csv inputs=u outputs=y
+  outcomes: [proved, tested, none]

@@ -1,8 +1,12 @@
+# @package _global_
 defaults:
-  - _self_
   - /options@_global_: estimator.options.PaperOptions
+  - _self_
 
-script: estimate
-function: estimator.jobs.lstm_paper.run
-summary: Observe the paper's 3-neuron LSTM from one cell, with K from an LMI.
-example: seed=1
+experiment:
+  name: lstm_paper
+  script: estimate
+  function: estimator.jobs.lstm_paper.run
+  summary: Observe the paper's 3-neuron LSTM from one cell, with K from an LMI.
+  example: seed=1
+  outcomes: [proved, none]

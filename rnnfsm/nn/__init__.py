@@ -1,1 +1,1 @@
-"""Recurrent networks, their losses, and the loop that trains them."""
+"""Recurrent networks and their losses, as torch modules."""

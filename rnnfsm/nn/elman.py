@@ -1,7 +1,11 @@
 """The paper's Elman network, for many independent starts at once."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
+
+from rnnlab.errors import InputError
 
 
 class ElmanNetwork(nn.Module):
@@ -9,39 +13,57 @@ class ElmanNetwork(nn.Module):
 
         (s_{t+1}, y_t) = σ(W (i_t, −1, s_t) / A)
 
-    `A` is the temperature. With two units these are the twelve weights of the paper's Figure 1.
-    `weight` is `(starts, units + 1, units + 2)`: each start is a network of its own. It is drawn
-    uniformly from `weight_range`; the default is the paper's Step 0.
+    With one input and two units these are the twelve weights of the paper's Figure 1.
+
+    Args:
+        input_size: Input lines.
+        starts: Independent networks. `weight` is `(starts, units + 1, input_size + 1 + units)`.
+        units: State units.
+        temperature: `A`.
+        weight_range: The weights are drawn uniformly from it; the default is the paper's Step 0.
+        generator: Draws them; by default torch's own.
+
+    Raises:
+        InputError: A size or the temperature is not positive.
     """
 
     def __init__(
         self,
+        input_size: int = 1,
         *,
         starts: int = 1,
         units: int = 2,
         temperature: float = 1.0,
-        weight_range: tuple[float, float] = (0.0, 1.0),
+        weight_range: Sequence[float] = (0.0, 1.0),
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__()
+        if not min(starts, units, temperature) > 0:
+            raise InputError("starts, units and temperature must be positive")
         self.starts, self.units, self.temperature = starts, units, temperature
-        weight = torch.empty(starts, units + 1, units + 2)
+        weight = torch.empty(starts, units + 1, input_size + 1 + units)
         self.weight = nn.Parameter(weight.uniform_(*weight_range, generator=generator))
 
     def forward(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """Unroll over `inputs` `(batch, time)`, from a `state` `(starts, batch, units)`.
+        """Unroll every start over the same inputs.
 
-        `state` may be anything that broadcasts to that shape. Returns the outputs
-        `(starts, batch, time)` and the state after each input, `(starts, batch, time, units)`.
+        Args:
+            inputs: `(batch, time, input_size)`, or `(batch, time)` for one line.
+            state: `(starts, batch, units)`, or anything that broadcasts to it.
+
+        Returns:
+            The outputs `(starts, batch, time)`, and the state after each input,
+            `(starts, batch, time, units)`.
         """
         scaled = self.weight / self.temperature
-        from_input, from_constant, from_state = scaled.split([1, 1, self.units], dim=2)
+        from_input, from_state = scaled[..., : -self.units], scaled[..., -self.units :]
         # The long batch axis goes last inside the loop, where it makes the kernels much faster.
+        lines = nn.functional.pad(torch.atleast_3d(inputs), (0, 1), value=-1).permute(1, 2, 0)
+        drives = from_input.flatten(0, 1) @ lines  # (time, starts · (units + 1), batch)
         state = state.expand(self.starts, len(inputs), self.units).mT
         layers = []
-        for step in inputs.T.contiguous():
-            layer = torch.baddbmm(from_input * step - from_constant, from_state, state).sigmoid()
-            state = layer[:, : self.units]
-            layers.append(layer)
+        for drive in drives.unflatten(1, (self.starts, -1)):
+            layers.append(torch.baddbmm(drive, from_state, state).sigmoid())
+            state = layers[-1][:, : self.units]
         unrolled = torch.stack(layers).permute(1, 3, 0, 2)
         return unrolled[..., self.units], unrolled[..., : self.units]

@@ -1,20 +1,25 @@
-"""The paper's experiment: learn the NAND/AND machine from its autocorrelation alone."""
+"""The paper's experiment: learn a machine from its output's autocorrelation alone."""
 
-import copy
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor, nn
 
-from rnnfsm.machine.autocorrelation import exact_autocorrelation, stationary_distribution
+from rnnfsm.machine.autocorrelation import stationary_distribution
 from rnnfsm.machine.comparison import compare
 from rnnfsm.machine.mealy import Machine, numbered
 from rnnfsm.machine.simulation import simulate
 from rnnfsm.nn.elman import ElmanNetwork
-from rnnfsm.paper.extraction import BITS, ROUNDING, Candidate, best_fitting, extract, misfit
+from rnnfsm.nn.loss import AutocorrelationLoss
+from rnnfsm.paper import training
+from rnnfsm.paper.extraction import ROUNDING, Extraction, best_fitting, extract
 from rnnfsm.paper.scoring import SETTLING, Response, Score, measure_autocorrelation, respond, score
-from rnnfsm.paper.training import ROWS, STREAMS, train_literally, train_on_means
+from rnnfsm.paper.target import MAX_LAGS, Target, input_distributions, steady_part
 from rnnlab.devices import resolve_device
 from rnnlab.errors import InputError
 from rnnlab.monitor import SILENT, Monitor
@@ -22,31 +27,29 @@ from rnnlab.threads import one_thread
 
 NAND = Machine(
     numbered(2),
-    BITS,
-    BITS,
+    ("0", "1"),
+    ("0", "1"),
     next_state=np.array([[1, 1], [1, 0]], np.int32),  # NAND(input, state)
     output=np.array([[0, 0], [0, 1]], np.int32),  # AND(input, state)
 )
-LAGS = 7  # as in the paper's Table 2
-TEST_ROWS = 2500  # as in its section 4
-TEMPERATURE = 0.2
-HELD_OUT_PROBABILITIES, HELD_OUT_LAGS = (0.1, 0.9), 30
+TEST_ROWS = 2500  # as in the paper's section 4
+MAX_STATE_UNITS = 4096  # of all starts together
 
 
 @dataclass(frozen=True, eq=False)
 class Emulation:
-    """What training achieved. The true machine supplied `target` and the scores, nothing else."""
+    """What training achieved. The true machine supplied `target`, and judged the result."""
 
     machine: Machine
-    verdict: str  # explained: its exact R is also right at probabilities and lags not trained on
+    verdict: Literal["explained", "ambiguous", "unexplained"]
     equivalent: bool
-    candidates: tuple[Candidate, ...]  # `machine`, then any others that fit `target` as well
-    network: ElmanNetwork  # every start
+    telling_lag: int | None  # the first at which its autocorrelation is not the true machine's
+    candidates: tuple[Extraction, ...]  # `machine`, then any others that fit `target` as well
+    network: nn.Module  # every start
     start: int  # the one that `machine` came from with the least loss
     loss: NDArray[np.float32]  # (updates, starts)
-    probabilities: tuple[float, ...]
-    target: NDArray[np.float64]  # (probabilities, lags + 1)
-    autocorrelation: NDArray[np.float32]  # likewise, of the chosen start on fresh inputs
+    target: Target
+    autocorrelation: NDArray[np.float32]  # as `target.values`, of the chosen start on fresh inputs
     true_states: NDArray[np.int32]  # (test rows,)
     response: Response
     score: Score
@@ -54,64 +57,88 @@ class Emulation:
     untrained_score: Score
 
 
-def emulate_nand(
+def emulate(
+    machine: Machine,
     *,
+    model: Callable[[int], nn.Module],
+    optimizer: training.MakeOptimizer,
+    loss: Callable[[Tensor], training.Loss] = AutocorrelationLoss,
+    lags: int = 7,
     literal: bool = False,
-    starts: int = 64,
     updates: int | None = None,
     seed: int = 0,
     device: str = "cpu",
     monitor: Monitor = SILENT,
 ) -> Emulation:
-    """Train `starts` networks, extract a machine from each, and choose by fit, then least delay.
+    """Train networks on a machine's autocorrelation, extract a machine from each, and choose one.
 
-    With `literal` the training is the paper's Steps 0 to 5, and the start with the least final
-    loss is chosen. `updates` defaults to 300, or to 5,000 with `literal`.
+    The choice goes by fit, then by least delay, then by fewest states.
+
+    Args:
+        machine: Small and complete, with one set of states in which it settles.
+        model: `model(input_size)` makes a network that has `starts`, `units` and the `forward` of
+            `ElmanNetwork`. torch's generator is seeded for it, and restored afterwards.
+        optimizer: `optimizer(parameters)` makes a `torch.optim` optimiser.
+        loss: `loss(target)` makes the loss, from `R` as `(distributions, lags + 1)`. That takes
+            outputs `(starts, distributions, streams, time)`, and gives `(starts, ...)`.
+        lags: The last lag of the target; 7 is that of the paper's Table 2.
+        literal: Feed the networks as the paper's Steps 1 to 5 do, under uniform inputs alone,
+            and choose the start with the least final loss.
+        updates: 300 by default, or 5,000 with `literal`.
+        seed: Draws the weights and all inputs.
+        device: `cpu`, `cuda`, `cuda:N` or `auto`.
+        monitor: Receives the progress and the loss.
+
+    Returns:
+        The result. It is `explained` if it is the true machine, `ambiguous` if it is another one
+        with the target's autocorrelation, and otherwise `unexplained`.
+
+    Raises:
+        InputError: The machine, the network or a number is not as described.
     """
-    probabilities = (0.5,) if literal else (0.25, 0.5, 0.75)
-    weight_range = (0.0, 1.0) if literal else (-0.3, 0.3)
-    if updates is None:
-        updates = 5000 if literal else 300
-    if min(starts, updates) < 1:
-        raise InputError("starts and updates must be at least 1")
-    generator = torch.Generator().manual_seed(seed)
-    untrained = ElmanNetwork(
-        starts=starts, temperature=TEMPERATURE, weight_range=weight_range, generator=generator
-    )
-    work = untrained.weight.numel() * len(probabilities) * STREAMS * ROWS
-    network = copy.deepcopy(untrained).to(resolve_device(device, work=work))
-    target = _target(probabilities, LAGS)
-    goal = torch.as_tensor(target).to(network.weight)
-    test = simulate(NAND, SETTLING + TEST_ROWS, seed=seed)
+    updates = (5000 if literal else 300) if updates is None else updates
+    if not (1 <= lags <= MAX_LAGS and updates >= 1):
+        raise InputError(f"lags must be from 1 to {MAX_LAGS}, and updates at least 1")
+    true = steady_part(machine)
+    distributions = input_distributions(len(true.inputs))[slice(1, 2) if literal else slice(None)]
+    target = Target.of(true, distributions, lags)
+    test = simulate(true, SETTLING + TEST_ROWS, seed=seed)
     inputs = test.trace.inputs.codes
-    with one_thread():
-        if literal:
-            state = stationary_distribution(NAND, 0.5)[1]
-            loss = train_literally(network, goal, state, updates, generator, monitor)
-        else:
-            loss = train_on_means(network, goal, probabilities, updates, generator, monitor)
-        measured = measure_autocorrelation(network, goal, probabilities, generator)
-        response, control = respond(network, inputs), respond(untrained, inputs)
 
-    kept = [int(loss[-100:].mean(axis=0).argmin())] if literal else range(starts)
+    with one_thread(), torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        network, rest = _placed(model(max(len(true.inputs) - 1, 1)), target, device)
+        control = respond(network.eval(), rest, inputs, true)
+        criterion = loss(torch.as_tensor(target.values).to(rest))
+        fit = training.train_literally if literal else training.train_on_means
+        # The paper starts each window from P_s, the share of time outside the first state.
+        state = rest + (1 - stationary_distribution(true, distributions[0])[0] if literal else 0)
+        history = fit(network, criterion, optimizer, target, state, updates, monitor)
+        measured = measure_autocorrelation(network, rest, target)
+        response = respond(network, rest, inputs, true)
+
+    losses = history[..., None, None].flatten(2).sum(dim=2).expand(-1, len(rest)).cpu().numpy()
+    kept = [int(losses[-100:].mean(axis=0).argmin())] if literal else range(len(rest))
     machines = {
-        s: extract(inputs[SETTLING:], response.outputs[s], response.states[s]) for s in kept
+        s: extract(inputs[SETTLING:], response.outputs[s], response.states[s], true) for s in kept
     }
-    candidates = best_fitting(machines, target, probabilities)
-    start = min(candidates[0].starts, key=lambda start: np.sum((measured[start] - target) ** 2))
+    candidates = best_fitting(machines, target)
+    start = min(candidates[0].starts, key=lambda s: np.sum((measured[s] - target.values) ** 2))
 
-    held_out = _target(HELD_OUT_PROBABILITIES, HELD_OUT_LAGS)
-    explained = misfit(machines[start], held_out, HELD_OUT_PROBABILITIES) <= ROUNDING
+    found = machines[start]
+    equivalent, fits = compare(found, machine).equivalent, candidates[0].misfit <= ROUNDING
+    ours, theirs = (Target.of(each, distributions, MAX_LAGS).values for each in (found, true))
+    telling = np.flatnonzero(((ours - theirs) ** 2).sum(axis=0) / 2 > ROUNDING)
     truth = test.states[SETTLING:], test.trace.outputs.codes[SETTLING:]
     return Emulation(
-        machine=machines[start],
-        verdict="explained" if explained else "unexplained",
-        equivalent=compare(machines[start], NAND).equivalent,
+        machine=found,
+        verdict="explained" if equivalent else "ambiguous" if fits else "unexplained",
+        equivalent=equivalent,
+        telling_lag=int(telling[0]) if len(telling) else None,
         candidates=tuple(candidates),
         network=network,
         start=start,
-        loss=loss,
-        probabilities=probabilities,
+        loss=losses,
         target=target,
         autocorrelation=measured[start],
         true_states=truth[0],
@@ -122,5 +149,44 @@ def emulate_nand(
     )
 
 
-def _target(probabilities: tuple[float, ...], lags: int) -> NDArray[np.float64]:
-    return np.array([exact_autocorrelation(NAND, p, lags) for p in probabilities])
+def emulate_nand(
+    *, machine: Machine = NAND, literal: bool = False, starts: int = 64, **options: Any
+) -> Emulation:
+    """`emulate`, with the network, loss and optimiser that `train.py` takes by default.
+
+    Args:
+        machine: By default the paper's, with the next state NAND(i, s) and the output AND(i, s).
+        literal: Follow the paper's Steps 0 to 5.
+        starts: Networks to train.
+        **options: Any other argument of `emulate`.
+
+    Example:
+        >>> emulate_nand(starts=16).verdict
+        'explained'
+    """
+    weights = (0.0, 1.0) if literal else (-0.3, 0.3)
+    sgd, adam = (
+        partial(torch.optim.SGD, lr=0.01),
+        partial(torch.optim.Adam, lr=0.05, betas=(0.9, 0.99)),
+    )
+    parts: dict[str, Any] = {
+        "model": partial(ElmanNetwork, starts=starts, temperature=0.2, weight_range=weights),
+        "loss": partial(AutocorrelationLoss, first_lag=int(literal)),
+        "optimizer": sgd if literal else adam,
+    }
+    return emulate(machine, literal=literal, **parts | options)
+
+
+def _placed(network: Any, target: Target, device: str) -> tuple[nn.Module, Tensor]:
+    """The network on its device, and there a state of zeros, `(starts, 1, units)`."""
+    if not all(hasattr(network, name) for name in ("starts", "units", "parameters")):
+        raise InputError(
+            "the model must be a module with `starts` and `units`, as ElmanNetwork is; "
+            "put a cell of your own into CellNetwork, with model=cell model.cell._target_=..."
+        )
+    if network.starts * network.units > MAX_STATE_UNITS:
+        raise InputError(f"starts times units must be at most {MAX_STATE_UNITS}")
+    rows = len(target.values) * training.STREAMS * (target.lags + training.PRODUCTS)
+    work = rows * sum(weight.numel() for weight in network.parameters())
+    network.to(resolve_device(device, work=work))
+    return network, next(network.parameters()).new_zeros(network.starts, 1, network.units)

@@ -1,25 +1,25 @@
 """Networks on a test sequence, and how well they imitate the true machine there."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor, nn
 
-from rnnfsm.nn.elman import ElmanNetwork
+from rnnfsm.machine.mealy import Machine
 from rnnfsm.nn.loss import AutocorrelationLoss
-from rnnfsm.paper.training import random_inputs
+from rnnfsm.paper.target import Target, input_lines
 
-SETTLING = 50  # rows that are dropped while a network forgets its random start
+SETTLING = 50  # rows that are dropped while a network forgets its start
 DIRECTIONS = 90  # of the lines tried, over half a turn
 
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """What the networks do on one input sequence."""
+    """What each start does on the test rows."""
 
-    outputs: NDArray[np.float32]  # (starts, rows)
+    outputs: NDArray[np.int64]  # (starts, rows): rounded to the nearest output symbol
     states: NDArray[np.float32]  # (starts, rows, units): before each input
 
 
@@ -27,51 +27,64 @@ class Response:
 class Score:
     """For each start, two shares of the test rows."""
 
-    outputs: NDArray[np.float64]  # the output, rounded, is the machine's
-    separation: NDArray[np.float64]  # the best straight line tells the machine's state
+    outputs: NDArray[np.float64]  # the output is the machine's
+    separation: NDArray[np.float64] | None  # the best line tells the state, if there are two
 
 
 @torch.no_grad()
-def respond(network: ElmanNetwork, inputs: NDArray[np.integer]) -> Response:
-    """The response to all but the first `SETTLING` of `inputs`, from the state 0."""
-    weight = network.weight
-    outputs, after = network(torch.as_tensor(inputs[None]).to(weight), weight.new_zeros(()))
-    before = after[:, 0, SETTLING - 1 : -1]
-    return Response(outputs[:, 0, SETTLING:].cpu().numpy(), before.cpu().numpy())
+def respond(
+    network: nn.Module, state: Tensor, inputs: NDArray[np.integer], symbols: Machine
+) -> Response:
+    """The response to all but the first `SETTLING` of `inputs`, from `state`."""
+    lines = input_lines(torch.tensor(inputs[None]).long(), len(symbols.inputs))
+    # Training may have diverged. Such a start then counts as a constant one.
+    outputs, after = (
+        part[:, 0].nan_to_num(0, 0, 0).cpu() for part in network(lines.to(state), state)
+    )
+    levels = (outputs[:, SETTLING:].clip(0, 1) * (len(symbols.outputs) - 1)).round().long()
+    return Response(levels.numpy(), after[:, SETTLING - 1 : -1].numpy())
 
 
 @torch.no_grad()
 def measure_autocorrelation(
-    network: ElmanNetwork,
-    target: torch.Tensor,
-    probabilities: Sequence[float],
-    generator: torch.Generator,
+    network: nn.Module, state: Tensor, target: Target
 ) -> NDArray[np.float32]:
-    """Each start's `R` on fresh inputs, `(starts, probabilities, T + 1)`."""
-    streams, rows = 100, 200
-    stream_probability = target.new_tensor(probabilities).repeat_interleave(streams)
-    outputs, _ = network(random_inputs(stream_probability, rows, generator), target.new_zeros(()))
-    settled = outputs[..., SETTLING:].unflatten(1, (-1, streams))
-    return AutocorrelationLoss(target).measure(settled).cpu().numpy()
+    """Each start's `R` on fresh inputs, `(starts, distributions, lags + 1)`."""
+    streams, products = 100, 143
+    measure = AutocorrelationLoss(torch.tensor(target.values)).measure
+    rows = SETTLING + products + target.lags
+    batches = target.draw_inputs(streams, rows).to(state).split(streams)
+    outputs = (network(inputs, state.expand(-1, streams, -1))[0] for inputs in batches)
+    return torch.stack([measure(each[..., SETTLING:]) for each in outputs], dim=1).cpu().numpy()
 
 
 def score(response: Response, states: NDArray[np.int32], outputs: NDArray[np.int32]) -> Score:
-    """Hold `response` to the true machine's `states` and `outputs`, both 0 or 1 on each row."""
-    separation = [best_line(points, states)[0] for points in response.states]
-    return Score(((response.outputs > 0.5) == outputs).mean(axis=1), np.array(separation))
+    """Hold `response` to the true machine's `states` and `outputs`."""
+    shares = None
+    if states.max() == 1:
+        shares = np.array([best_line(plane(points), states)[0] for points in response.states])
+    return Score((response.outputs == outputs).mean(axis=1), shares)
+
+
+def plane(points: NDArray[np.float32]) -> NDArray[np.float32]:
+    """`(rows, 2)`: the state units themselves, or of more than two, their principal components."""
+    if points.shape[1] <= 2:
+        return np.pad(points, ((0, 0), (0, 2 - points.shape[1])))
+    return points @ np.linalg.eigh(np.cov(points.T))[1][:, :-3:-1].astype(np.float32)
 
 
 def best_line(
-    points: NDArray[np.float32], labels: NDArray[np.int32]
+    points: NDArray[np.floating], labels: NDArray[np.int32]
 ) -> tuple[float, NDArray[np.float64], float]:
     """The line `normal · x = offset` that best splits two labels: share right, normal, offset."""
-    places, place = np.unique(points, axis=0, return_inverse=True)
+    distinct, place = np.unique(points @ [1, 1j], return_inverse=True)
+    places = np.array([distinct.real, distinct.imag])
     surplus = np.bincount(place, 2 * labels - 1)  # of label 1 over label 0, at each place
     angles = np.arange(DIRECTIONS) * np.pi / DIRECTIONS
-    normals = np.column_stack([np.cos(angles), np.sin(angles)]) / (places.std(axis=0) + 1e-12)
-    heights = normals @ places.T
+    normals = np.column_stack([np.cos(angles), np.sin(angles)]) / (places.std(axis=1) + 1e-12)
+    heights = normals @ places
     order = heights.argsort(axis=1)
-    heights = np.take_along_axis(heights, order, axis=1)
+    heights.sort(axis=1)
     gaps = np.diff(heights, axis=1, append=heights[:, -1:] + 1e-6)
     right = labels.sum() - surplus[order].cumsum(axis=1)  # if all above the cut are called 1
     right = np.where(gaps > 0, np.maximum(right, len(labels) - right), 0)

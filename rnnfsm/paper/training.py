@@ -1,98 +1,81 @@
-"""Two ways to train Elman networks on an autocorrelation: the paper's, and one that works."""
+"""Two ways to feed networks that train on an autocorrelation: the paper's, and one that works."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable
+from itertools import count
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
-from torch import Tensor
-from torch.optim.adam import adam
+from torch import Tensor, nn
+from torch.optim import Optimizer
 
-from rnnfsm.nn.elman import ElmanNetwork
-from rnnfsm.nn.loss import AutocorrelationLoss
+from rnnfsm.paper.target import Target
 from rnnlab.monitor import Monitor
+from rnnlab.training import train
 
-STREAMS = 24  # input sequences at each probability
-ROWS = 16  # of each sequence, in one update
-PAPER_RATE = 0.01
-ADAM: dict[str, Any] = {"lr": 0.05, "beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "weight_decay": 0}
+STREAMS = 24  # input sequences from each distribution
+PRODUCTS = 9  # of each lag, from each sequence, in one update
+
+Loss = Callable[[Tensor], Tensor]
+MakeOptimizer = Callable[[list[nn.Parameter]], Optimizer]
 
 
-def random_inputs(probabilities: Tensor, rows: int, generator: torch.Generator) -> Tensor:
-    """`(sequences, rows)` bits, each sequence with its own probability of a 1."""
-    draws = torch.rand(len(probabilities), rows, generator=generator).to(probabilities.device)
-    return (draws < probabilities[:, None]).float()
+class _Windows(nn.Module):
+    """A network that begins every window in the same state."""
+
+    state: Tensor
+
+    def __init__(self, network: nn.Module, state: Tensor) -> None:
+        super().__init__()
+        self.network, self.state = network, state
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.network(inputs, self.state)[0][:, None]
+
+
+class _Streams(nn.Module):
+    """A network that returns its final state, and its outputs by distribution."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        outputs, states = self.network(inputs, state)
+        return outputs.unflatten(1, (-1, STREAMS)), states[:, :, -1]
 
 
 def train_literally(
-    network: ElmanNetwork,
-    target: Tensor,
-    state_probability: float,
+    network: nn.Module,
+    loss: Loss,
+    optimizer: MakeOptimizer,
+    target: Target,
+    state: Tensor,
     updates: int,
-    generator: torch.Generator,
     monitor: Monitor,
-) -> NDArray[np.float32]:
-    """The paper's Steps 1 to 5, towards `target` `(1, T + 1)`. Returns `E`, `(updates, starts)`.
-
-    Update `a` sets both state units to `state_probability`, feeds the inputs `a … a + T` of one
-    fair random sequence, and descends the gradient of `½ Σ_{τ≥1} (y_a y_{a+τ} − R(τ))²`.
-    """
-    loss, window = AutocorrelationLoss(target, first_lag=1), target.shape[-1]
-    inputs = random_inputs(target.new_tensor([0.5]), updates + window, generator)
-    state = target.new_tensor(state_probability)
-    history = target.new_empty(updates, network.starts)
-    for a in monitor.progress(range(updates), "training"):
-        errors = loss(network(inputs[:, a : a + window], state)[0])
-        (gradient,) = torch.autograd.grad(errors.sum(), network.weight)
-        with torch.no_grad():
-            network.weight.sub_(PAPER_RATE * gradient)
-            history[a] = errors
-        _log(monitor, history[a], a)
-    return history.cpu().numpy()
+) -> Tensor:
+    """The paper's Steps 1 to 5: update `a` feeds the inputs `a … a + T`, starting from `state`."""
+    window = target.lags + 1
+    inputs = target.draw_inputs(1, updates + window).to(state)
+    batches = ([inputs[:, a : a + window]] for a in count())
+    model = _Windows(network, state)
+    return train(model, loss, optimizer, batches, updates=updates, monitor=monitor)
 
 
 def train_on_means(
-    network: ElmanNetwork,
-    target: Tensor,
-    probabilities: Sequence[float],
+    network: nn.Module,
+    loss: Loss,
+    optimizer: MakeOptimizer,
+    target: Target,
+    state: Tensor,
     updates: int,
-    generator: torch.Generator,
     monitor: Monitor,
-) -> NDArray[np.float32]:
-    """Fit mean products to `target` `(probabilities, T + 1)`. Returns `E`, `(updates, starts)`.
+) -> Tensor:
+    """Fit means of many products, from sequences that go on from one update to the next.
 
-    The state starts at random and is never reset: each update continues the sequences of the one
-    before, so the network's own stationary state stands in for a known initial one.
+    The state starts at random, in the shape of `state` `(starts, 1, units)`, and is never reset:
+    the network's own stationary state stands in for a known initial one.
     """
-    loss, weight = AutocorrelationLoss(target), network.weight
-    stream_probability = target.new_tensor(probabilities).repeat_interleave(STREAMS)
-    state = torch.rand(len(stream_probability), network.units, generator=generator).to(weight)
-    # Adam as a function: the class `torch.optim.Adam` imports the compiler, which takes a second.
-    mean, square, count = torch.zeros_like(weight), torch.zeros_like(weight), torch.zeros(())
-    history = target.new_empty(updates, network.starts)
-    for update in monitor.progress(range(updates), "training"):
-        outputs, states = network(random_inputs(stream_probability, ROWS, generator), state)
-        errors = loss(outputs.unflatten(1, (-1, STREAMS))).sum(dim=1)
-        gradients = list(torch.autograd.grad(errors.sum(), weight))
-        with torch.no_grad():
-            adam(
-                [weight],
-                gradients,
-                [mean],
-                [square],
-                [],
-                [count],
-                amsgrad=False,
-                maximize=False,
-                **ADAM,
-            )
-            state, history[update] = states[:, :, -1].detach(), errors
-        _log(monitor, history[update], update)
-    return history.cpu().numpy()
-
-
-def _log(monitor: Monitor, errors: Tensor, update: int) -> None:
-    if update % 10 == 0:
-        monitor.scalar("loss/best", errors.min().item(), update)
-        monitor.scalar("loss/median", errors.median().item(), update)
+    starts, _, units = state.shape
+    state = torch.rand(len(target.values) * STREAMS, units).to(state).expand(starts, -1, -1)
+    batches = ([target.draw_inputs(STREAMS, target.lags + PRODUCTS).to(state)] for _ in count())
+    model = _Streams(network)
+    return train(model, loss, optimizer, batches, updates=updates, state=state, monitor=monitor)

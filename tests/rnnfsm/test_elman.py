@@ -1,16 +1,24 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 from torch.func import functional_call
+from torch.optim import SGD
 
 from rnnfsm import AutocorrelationLoss, ElmanNetwork, exact_autocorrelation
 from rnnfsm.paper.experiment import NAND
-from rnnfsm.paper.training import random_inputs, train_literally
+from rnnfsm.paper.target import Target
+from rnnfsm.paper.training import train_literally
 from rnnlab.monitor import SILENT
 
 
 def seeded(seed=0):
     return torch.Generator().manual_seed(seed)
+
+
+def random_inputs(chances, rows, generator):
+    return (torch.rand(len(chances), rows, generator=generator) < chances[:, None]).float()
 
 
 def by_hand(weight, inputs, state, temperature):
@@ -75,5 +83,8 @@ def test_the_literal_updates_are_the_papers_steps():
     for a in range(3):
         slopes = [(error(weight + d, a) - error(weight - d, a)) / 2e-6 for d in nudges]
         weight = weight - 0.01 * np.reshape(slopes, (3, 4))
-    train_literally(network, torch.tensor(target[None]), 2 / 3, 3, seeded(1), SILENT)
+    torch.manual_seed(1)
+    loss, descent = AutocorrelationLoss(torch.tensor(target), first_lag=1), partial(SGD, lr=0.01)
+    fair, state = Target(np.array([[0.5, 0.5]]), target[None]), torch.tensor(2 / 3, dtype=float)
+    train_literally(network, loss, descent, fair, state, 3, SILENT)
     assert network.weight[0].detach().numpy() == pytest.approx(weight, abs=1e-9)

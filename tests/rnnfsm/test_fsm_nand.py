@@ -1,14 +1,27 @@
 import json
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
+import torch
+from safetensors.torch import load_file
 
-from rnnfsm import compare, emulate_nand, exact_autocorrelation, random_machine, simulate
+from rnnfsm import (
+    Machine,
+    compare,
+    emulate_nand,
+    export_machine,
+    random_machine,
+    read_machine,
+    simulate,
+)
 from rnnfsm.machine.delay import delay
+from rnnfsm.machine.simulation import replay
 from rnnfsm.paper.experiment import NAND
 from rnnfsm.paper.extraction import best_fitting, extract
 from rnnfsm.paper.scoring import best_line
+from rnnfsm.paper.target import Target, input_distributions
 
 DELAYED = replace(NAND, output=np.int32([[1, 1], [0, 0]]))
 INVERTED = replace(NAND, next_state=NAND.next_state[:, ::-1], output=NAND.output[:, ::-1])
@@ -56,17 +69,17 @@ def test_extraction_finds_the_machine_behind_blurred_states(seed):
     rng, machine = np.random.default_rng(seed), random_machine(3, seed=seed)
     run = simulate(machine, 1000, seed=seed)
     states = np.array([[0, 0], [1, 0], [0.5, 1]])[run.states] + rng.uniform(0, 0.1, (1000, 2))
-    outputs = 0.1 + 0.8 * run.trace.outputs.codes
-    assert compare(extract(run.trace.inputs.codes, outputs, states), machine)
+    found = extract(run.trace.inputs.codes, run.trace.outputs.codes, states, machine)
+    assert compare(found, machine)
 
 
 @pytest.mark.parametrize(
     ("probabilities", "starts"), [([0.5], [[1], [2, 3], [0]]), ([0.25, 0.5], [[2, 3], [0]])]
 )
 def test_ties_are_kept_and_ordered_by_delay(probabilities, starts):
-    target = np.array([exact_autocorrelation(NAND, p, 7) for p in probabilities])
+    target = Target.of(NAND, np.array([[1 - p, p] for p in probabilities]), 7)
     machines = dict(enumerate([DELAYED, INVERTED, NAND, NAND]))
-    assert [tie.starts for tie in best_fitting(machines, target, probabilities)] == starts
+    assert [tie.starts for tie in best_fitting(machines, target)] == starts
 
 
 def test_delay_counts_the_rows_before_an_input_shows():
@@ -83,3 +96,74 @@ def test_no_line_splits_exclusive_or_or_equal_points():
     assert best_line(corners, np.array([0, 0, 0, 1]))[0] == 1
     assert best_line(corners, np.array([0, 1, 1, 0]))[0] == 0.75
     assert best_line(corners * 0, np.array([0, 0, 1, 1]))[0] == 0.5
+
+
+def write(tmp_path, machine):
+    (tmp_path / "machine.json").write_text(export_machine(machine)["json"])
+    return f"machine={tmp_path / 'machine.json'}"
+
+
+@pytest.mark.parametrize("literal", [False, True])
+def test_the_configs_and_the_python_defaults_agree(cli, literal):
+    outcome = cli("train", f"literal={literal}", "model.starts=2", "updates=5")
+    result = emulate_nand(literal=literal, starts=2, updates=5)
+    stored = load_file(outcome.folder / "elman.safetensors")["weight"]
+    assert torch.equal(stored[0], result.network.weight[result.start])
+
+
+def test_a_machine_with_the_same_autocorrelation_is_not_called_explained():
+    result = emulate_nand(machine=DELAYED, starts=16, updates=150)
+    assert compare(result.machine, NAND) and result.telling_lag is None
+    assert (result.verdict, result.equivalent) == ("ambiguous", False)
+
+
+def test_a_machine_with_three_named_inputs_is_recovered(cli, tmp_path):
+    table = np.int32([[1, 0, 0], [1, 1, 0]]), np.int32([[0, 1, 1], [1, 0, 1]])
+    machine = Machine(("idle", "busy"), ("go", "$wait", "stop"), ("yes", "no"), *table)
+    outcome = cli("train", write(tmp_path, machine), "lags=3", "model.units=3", "model.starts=16")
+    assert outcome.json["verdict"] == "explained" and np.shape(outcome.json["target"]) == (4, 4)
+    assert compare(read_machine(outcome.folder), machine)
+
+
+def test_the_target_is_the_autocorrelation_under_the_inputs_that_are_drawn():
+    torch.manual_seed(0)
+    machine = random_machine(3, inputs=3, outputs=3, seed=1)
+    target = Target.of(machine, input_distributions(3), 2)
+    symbols = (target.draw_inputs(1, 40_000) @ torch.tensor([1.0, 2.0])).int().numpy()
+    for inputs, exact in zip(symbols, target.values, strict=True):
+        y = machine.output[replay(machine, inputs, 0), inputs] / 2
+        assert [y[lag:] @ y[: len(y) - lag] / len(y) for lag in range(3)] == pytest.approx(
+            exact, abs=0.01
+        )
+
+
+def test_diverged_training_is_unexplained():
+    optimizer = partial(torch.optim.SGD, lr=float("inf"))
+    assert emulate_nand(starts=2, updates=3, optimizer=optimizer).verdict == "unexplained"
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [
+        ("lags=0", "lags"),
+        ("model.units=0", "positive"),
+        ("model.units=100", "at most"),
+        ("model=nope", "elman"),
+        ("model.unit=3", "model.unit"),
+        ("model._target_=nowhere.Cell", "No module named 'nowhere'"),
+        ("optimizer.lr=-1", "learning rate"),
+        ("+optimizer.rate=1", "rate"),
+        ("loss.first_lag=8", "first_lag"),
+        (replace(NAND, next_state=np.int32([[0, 0], [1, 1]])), "2 separate"),
+        (
+            replace(
+                NAND, next_state=np.int32([[1, -1], [1, 0]]), output=np.int32([[0, -1], [0, 1]])
+            ),
+            "no transition",
+        ),
+    ],
+)
+def test_bad_options_get_one_line(cli, tmp_path, option, cause):
+    outcome = cli("train", option if isinstance(option, str) else write(tmp_path, option))
+    assert (outcome.status, outcome.err.count("\n")) == (2, 1)
+    assert cause in outcome.err and not outcome.folder.exists()

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from rnnlab import arguments, job
+from rnnlab import arguments, job, launch
 from rnnlab.cli import main
 from rnnlab.errors import InputError
 from rnnlab.experiments import find_experiments
@@ -28,12 +29,13 @@ LEARN = ("train", "experiment=fsm_learn")
 def stand_in(monkeypatch):
     """Replace every experiment's function by one that echoes its options, or raises."""
 
-    def install(error=None):
+    def install(error=None, seed=None):
         def echo(options, run):
             run.write_text("checkpoint.txt", "best so far")
-            if error:
+            if error and seed in (None, options.seed):
                 raise error
-            return Report({"options": vars(options), "score": np.float32(0.5)}, ["verdict: fine"])
+            result = {"verdict": "explained", "options": vars(options), "score": np.float32(0.5)}
+            return Report(result, ["verdict: explained"])
 
         monkeypatch.setattr(job, "resolve_name", lambda name: echo)
 
@@ -62,6 +64,15 @@ def test_text_arrives_as_typed(cli, stand_in, text):
         ("experiment=fsm_track", "estimate.py"),
         ("experiment=nope", "fsm_nand"),
         ("log.csv", "option=value"),
+        ("--seed=1", "option=value"),
+        ("++sede=1", "did you mean seed"),
+        ("--resolve", "--cfg"),
+        ("--cfg=everything", "invalid choice"),
+        ("--config-dir=nowhere", "not found"),
+        ("--experimental-rerun=config.pickle", "unpickle"),
+        ("expect=explaned", "choose from explained"),
+        ("expect=proved", "choose from explained"),
+        ("expect=", "choose from explained"),
     ],
 )
 def test_bad_options_get_one_line_and_no_folder(cli, stand_in, argument, message):
@@ -70,6 +81,60 @@ def test_bad_options_get_one_line_and_no_folder(cli, stand_in, argument, message
     assert outcome.err.startswith("error: ")
     assert message in outcome.err
     assert not outcome.folder.exists()
+
+
+@pytest.mark.parametrize("text", ["net.pt", "runs/a b,c", "elman", "${x}"])
+def test_a_model_file_is_not_taken_for_a_config_group(cli, stand_in, text):
+    assert (
+        cli("estimate", "experiment=lstm_track", f"model={text}").json["options"]["model"] == text
+    )
+
+
+def test_hydras_prefixes_and_flags_work(cli, stand_in):
+    options = cli(*LEARN, "++seed=1", "++inputs=a,b (%)", "~steps", "--run").json["options"]
+    assert (options["seed"], options["inputs"], options["steps"]) == (1, "a,b (%)", 20_000)
+    shown = cli("train", "lags=5", "--cfg", "job", "optimizer=sgd", "optimizer.lr=0.1")
+    config = yaml.safe_load(shown.out)
+    assert (config["lags"], config["optimizer"]["lr"], config["model"]["units"]) == (5, 0.1, 2)
+    assert shown.status == 0 and not shown.folder.exists()
+    # --info turns on debug logging for the rest of its process
+    info = subprocess.check_output([sys.executable, ROOT / "train.py", "--info", "defaults"])
+    assert b"model/elman" in info
+
+
+def test_hydras_name_for_the_folder_works(stand_in, tmp_path):
+    assert main("train", [f"hydra.run.dir={tmp_path}/${{seed}}", "seed=4"]) == 0
+    assert [path.parent.name for path in tmp_path.rglob("result.json")] == ["4"]
+
+
+def test_a_users_experiment_extends_ours(cli, stand_in, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    (tmp_path / "conf" / "experiment").mkdir(parents=True)
+    mine = "# @package _global_\ndefaults: [fsm_learn, _self_]\nsteps: 7\n"
+    (tmp_path / "conf" / "experiment" / "mine.yaml").write_text(mine)
+    command = ("train", "--config-dir", str(tmp_path / "conf"), "experiment=mine")
+    options = cli(*command, "inputs=a,b (%)").json["options"]
+    assert (options["steps"], options["inputs"]) == (7, "a,b (%)")
+    assert "did you mean steps" in cli(*command, "++stpes=1").err
+
+
+@pytest.mark.parametrize("extra", [[], ["+experiment=fsm_nand"]])
+def test_a_stored_config_is_never_instantiated(cli, tmp_path, monkeypatch, extra):
+    monkeypatch.chdir(tmp_path)
+    stored = {"format": 1, "experiment": "fsm_nand", "model": {"_target_": "os.mkdir"}}
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(stored))
+    monkeypatch.setattr(job, "instantiate", lambda *_, **__: pytest.fail("it was instantiated"))
+    assert main("train", ["--config-dir=.", "--config-name=config", *extra]) == 2
+
+
+@pytest.mark.parametrize(
+    ("expect", "status"), [("explained", 0), ("partial", 1), ("Partial, EXPLAINED", 0)]
+)
+def test_another_verdict_than_expected_fails_and_keeps_the_results(cli, stand_in, expect, status):
+    outcome = cli(*LEARN, f"expect={expect}")
+    assert outcome.status == status
+    assert ("expected partial, but it is explained" in outcome.out) == bool(status)
+    assert json.loads((outcome.folder / "result.json").read_text())["as_expected"] == (not status)
 
 
 def test_a_used_folder_is_left_alone(cli, stand_in):
@@ -138,7 +203,7 @@ def test_help_covers_every_experiment_and_its_example_parses(experiment, capsys)
     shown = capsys.readouterr().out
     assert all(f"{field.name}=" in shown for field in fields(experiment.options))
     example = [f"experiment={experiment.name}", *shlex.split(experiment.example)]
-    assert arguments.parse_command(experiment.script, example).experiment == experiment
+    assert arguments.parse_command(experiment.script, example).experiment == experiment.name
 
 
 def test_a_mistake_is_answered_without_heavy_imports():
@@ -148,8 +213,9 @@ def test_a_mistake_is_answered_without_heavy_imports():
 
 
 def test_a_missing_extra_names_its_install_command(cli, monkeypatch):
-    monkeypatch.setattr(arguments, "find_spec", lambda name: None)
-    assert 'pip install ".[sweep]"' in cli("train", "--multirun", "seed=1,2").err
+    monkeypatch.setattr(launch, "find_spec", lambda name: None)
+    outcome = cli("train", "--multirun", "seed=1,2", "hydra/launcher=submitit_slurm")
+    assert 'pip install ".[slurm]"' in outcome.err
 
 
 @pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
@@ -164,6 +230,49 @@ def test_a_sweep_gives_each_job_a_folder_and_a_row_of_hparams(tmp_path, launcher
         assert json.loads((folder / "result.json").read_text())["seed"] == seed
         events = EventAccumulator(str(folder)).Reload()
         assert b"seed" in events.PluginTagToContent("hparams")["_hparams_/session_start_info"]
+
+
+@pytest.mark.parametrize("error", [InputError("no such column"), KeyError("no such column")])
+def test_one_bad_job_does_not_hide_the_others(cli, stand_in, error):
+    stand_in(error, seed=5)
+    outcome = cli(*LEARN, "seed=4,5,6", "-m", "hydra/launcher=basic")
+    first, bad, last, _ = outcome.out.splitlines()
+    assert (outcome.status, first, last) == (2, "0: verdict: explained", "2: verdict: explained")
+    assert bad.startswith("1: error: ") and "no such column" in bad
+    assert ("Traceback" in (outcome.folder / "1/error.txt").read_text()) != isinstance(
+        error, InputError
+    )
+
+
+def test_an_interrupted_sweep_reports_the_jobs_that_ended(cli, stand_in):
+    stand_in(KeyboardInterrupt(), seed=5)
+    outcome = cli(*LEARN, "seed=4,5,6", "-m", "hydra/launcher=basic")
+    assert outcome.status == 130
+    assert outcome.out.splitlines()[:2] == ["0: verdict: explained", "1: unfinished"]
+
+
+def test_a_sweep_fails_if_any_verdict_is_unexpected(cli, stand_in):
+    outcome = cli(*LEARN, "-m", "expect=choice(explained,partial)", "hydra/launcher=basic")
+    assert outcome.status == 1
+    assert ["expected" in line for line in outcome.out.splitlines()[:2]] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("argument", "cause"), [("hydra/launcher=submitit_slurm", "srun"), ("steps=1,many", "many")]
+)
+def test_a_sweep_that_cannot_start_gets_one_line(cli, monkeypatch, argument, cause):
+    monkeypatch.setenv("PATH", "")
+    outcome = cli(*LEARN, "--multirun", "seed=1,2", argument)
+    assert (outcome.status, outcome.out, outcome.err.count("\n")) == (2, "", 1)
+    assert cause in outcome.err and not outcome.folder.exists()
+
+
+def test_the_stored_command_keeps_the_config_groups(cli, stand_in):
+    first = cli("train", "literal=true", "optimizer=adam", "model.units=3", "+optimizer.eps=0.1")
+    _, *stored = shlex.split(json.loads((first.folder / "repeat.json").read_text())["command"])
+    second = cli("train", *stored)
+    assert second.json["options"] == first.json["options"] | {"out": str(second.folder)}
+    assert second.json["options"]["loss"]["first_lag"] == 1
 
 
 def test_numbers_in_options():

@@ -1,0 +1,2 @@
+_target_: rnnfsm.AutocorrelationLoss
+first_lag: 0
