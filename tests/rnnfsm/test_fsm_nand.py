@@ -8,7 +8,6 @@ import torch
 from safetensors.torch import load_file
 
 from rnnfsm import (
-    Machine,
     compare,
     emulate_nand,
     export_machine,
@@ -118,8 +117,8 @@ def test_a_machine_with_the_same_autocorrelation_is_not_called_explained():
 
 
 def test_a_machine_with_three_named_inputs_is_recovered(cli, tmp_path):
-    table = np.int32([[1, 0, 0], [1, 1, 0]]), np.int32([[0, 1, 1], [0, 0, 1]])
-    machine = Machine(("idle", "busy"), ("go", "$wait", "stop"), ("yes", "no"), *table)
+    names = {"inputs": ("$go", "stop", "halt"), "outputs": ("yes", "no")}
+    machine = replace(random_machine(2, inputs=3, seed=0), **names)
     outcome = cli("train", write(tmp_path, machine), "lags=3", "model.units=3", "model.starts=16")
     assert outcome.json["verdict"] == "explained" and np.shape(outcome.json["target"]) == (4, 4)
     assert compare(read_machine(outcome.folder), machine)
