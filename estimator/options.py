@@ -17,7 +17,7 @@ class PaperOptions(Options):
 class TrackOptions(DataOptions):
     """Options of `lstm_track`."""
 
-    model: str | None = option(None, "a state dict (.pt, .safetensors, .npz, .json), or a run")
+    model: str | None = option(None, ".onnx, a state dict (.pt, .safetensors, .npz, .json), a run")
     observer: str | None = option(None, "gain, ekf or open_loop; by default gain, or the run's own")
     prove: bool = option(True, "look for a proved gain first; false designs one from the data")
     input_range: str | None = option(None, "such as -1,1, or a pair for each; by default the log's")
@@ -30,6 +30,8 @@ class TrackOptions(DataOptions):
     output_scale: str | None = option(None, "one number, or one for each output")
     lags: int | None = option(None, "the network also reads this many earlier rows, newest first")
     skip: str | None = option(None, "add the scaled input to the output: true, false or a matrix")
+    window: int | None = option(None, "it was trained on this many rows, to give the last output")
+    plain: bool = option(False, "where a state dict leaves it open: just layers and a linear head")
 
 
 @dataclass

@@ -50,7 +50,7 @@ def kalman_rows(network: Network) -> int:
 def readout_of(network: Network) -> Floats:
     """How each entry of the state moves the outputs, (state, outputs)."""
     states = np.vstack([np.zeros(network.size), np.eye(network.size)])
-    outputs = measure(network, states, np.zeros((len(states), network.width)))
+    outputs = measure(np, network, states, np.zeros((len(states), network.width)))
     return outputs[1:] - outputs[0]
 
 
@@ -183,7 +183,7 @@ class Designer:
         features = network.features(inputs, rows)
         for _, run in self._filters[1:]:
             before = advance(np, network, run.states[rows - 1], features)
-            predicted = measure(network, before, features)
+            predicted = measure(np, network, before, features)
             residual = np.nan_to_num(network.output_scaling.to_network(outputs[rows]) - predicted)
             terms = products(np, residual, basis(np, startup.mixing, before, features))
             steady = regression(terms, run.states[rows] - before)

@@ -59,7 +59,7 @@ def design_startup(
             waiting = waiting[~copies.measured[copy[waiting], row[waiting]].any(axis=1)]
         now = features(everyone, row)
         measured = outputs[copy, row] + noise * rng.normal(size=(samples, len(noise)))
-        residual = measured - measure(network, estimate, now)
+        residual = measured - measure(np, network, estimate, now)
         phi = basis(np, mixing, estimate, now)
         terms = products(np, residual * copies.measured[copy, row], phi)
         if stage == 0:
@@ -94,13 +94,14 @@ def _robust_regression(terms: Floats, targets: Floats) -> Floats:
 
 def _mixing(network: Network, states: Floats, features: Floats, rng: np.random.Generator) -> Floats:
     """Random ridge functions along the main axes of the state and the gates, and a constant."""
-    first = network.layers[0]
-    size, gates = network.size, np.hstack([first.weight_ih, first.weight_hh]).T
+    size, first = network.size, network.layers[0]
     count = int(np.clip(TERMS // network.outputs, 2, BASIS))
-    first_h = np.arange(first.hidden) + network.cells
-    view = np.zeros((size + features.shape[1], size + gates.shape[1]))
+    direct = not network.graph or network.graph.operations[0].kind == "layer"
+    from_features = first.weight_ih.T if direct else np.eye(network.width, len(first.weight_hh))
+    view = np.zeros((size + network.width, size + len(first.weight_hh)))
     view[:size, :size] = np.eye(size)
-    view[np.r_[size : len(view), first_h], size:] = gates
+    view[network.cells :][: first.hidden, size:] = first.weight_hh.T
+    view[size:, size:] = from_features
     points = np.hstack([states, features]) @ view
     mean, deviation = points.mean(axis=0), points.std(axis=0)
     deviation = np.maximum(deviation, 1e-3 * deviation.max() + 1e-6)

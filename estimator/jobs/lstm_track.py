@@ -80,6 +80,7 @@ def _read_model(options: TrackOptions) -> Network | Observer:
     changes: dict[str, Any] = {name: _numbers(options, name) for name in _MODEL_OPTIONS}
     flag = {"true": True, "false": False}.get((options.skip or "").lower())
     changes |= {"lags": options.lags, "skip": _numbers(options, "skip") if flag is None else flag}
+    changes |= {"window": options.window, "plain": options.plain}
     path = Path(options.model).expanduser()
     if not path.is_dir():
         return read_network(path, **changes)
@@ -102,7 +103,7 @@ def _read_logs(options: TrackOptions, network: Network) -> list[Log]:
         outputs=options.outputs or earlier.get("outputs"),
         rows=options.rows,
     )
-    given, features = len(logs[0].input_names), network.layers[0].weight_ih.shape[1]
+    given, features = len(logs[0].input_names), network.width
     if given != network.inputs:
         lagged = given and features % given == 0
         hint = (

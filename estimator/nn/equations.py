@@ -5,13 +5,13 @@ lines become the compiled observer, CasADi and C. Arrays are (batch, size), in t
 units. The full state is one row (c of every layer, h of every layer, the disturbance d).
 """
 
-from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Callable, Sequence
+from itertools import accumulate, count, pairwise
 from typing import Any
 
 import numpy as np
 
-from estimator.nn.network import Layer, Network
+from estimator.nn.network import Graph, Layer, Network
 
 Array = Any  # an array of the namespace in use
 
@@ -24,6 +24,26 @@ def sigmoid(xp: Any, a: Array) -> Array:
 def clip(xp: Any, a: Array, low: Array, high: Array) -> Array:
     """The point of [low, high] nearest to `a`."""
     return xp.minimum(xp.maximum(a, low), high)
+
+
+def erf(xp: Any, a: Array) -> Array:
+    if xp is np:
+        from scipy import special as xp  # type: ignore[no-redef]
+    return xp.erf(a)
+
+
+FUNCTIONS: dict[str, Callable[[Any, Array], Array]] = {
+    "tanh": lambda xp, a: xp.tanh(a),
+    "sigmoid": sigmoid,
+    "relu": lambda xp, a: xp.maximum(a, 0.0),
+    "step": lambda xp, a: 1.0 * (a > 0),
+    "exp": lambda xp, a: xp.exp(a),
+    "log": lambda xp, a: xp.log(a),
+    "sqrt": lambda xp, a: xp.sqrt(a),
+    "erf": erf,
+    "product": lambda xp, a: a[:, : a.shape[1] // 2] * a[:, a.shape[1] // 2 :],
+    "quotient": lambda xp, a: a[:, : a.shape[1] // 2] / a[:, a.shape[1] // 2 :],
+}
 
 
 def split(row: Array, widths: Sequence[int]) -> list[Array]:
@@ -60,12 +80,18 @@ def lstm_step(
 
 
 def gru_step(xp: Any, layer: Layer, x: Array, h: Array) -> Array:
-    """h⁺ = n + σ(z) (h − n), where n = tanh(W_n x + b_n + σ(r) (U_n h + b′_n))."""
-    sizes = [2 * layer.units, layer.units]
+    """h⁺ = n + σ(z) (h − n), where n = tanh(W_n x + b_n + σ(r) (U_n h + b′_n)).
+
+    With `reset_first`, the last term is U_n (σ(r) h) + b′_n.
+    """
+    units, sizes = layer.units, [2 * layer.units, layer.units]
     gates_x, new_x = split(_affine(x, layer.weight_ih, layer.bias_ih), sizes)
     gates_h, new_h = split(_affine(h, layer.weight_hh, layer.bias_hh), sizes)
-    r, z = split(sigmoid(xp, gates_x + gates_h), [layer.units] * 2)
-    n = xp.tanh(r * new_h + new_x)
+    r, z = split(sigmoid(xp, gates_x + gates_h), [units, units])
+    if layer.reset_first:
+        n = xp.tanh((r * h - h) @ layer.weight_hh[-units:].T + new_h + new_x)
+    else:
+        n = xp.tanh(r * new_h + new_x)
     return z * (h - n) + n
 
 
@@ -90,24 +116,50 @@ def advance(
         if disturbance.cells is not None:
             to_cells = d @ disturbance.cells.T + (0 if to_cells is None else to_cells)
         d = d @ disturbance.dynamics.T + to_d
-    below = features
-    for k, layer in enumerate(network.layers):
-        if layer.cells:
-            cells[k], below = lstm_step(xp, layer, below, cells[k], hidden[k], to_cells, box)
+
+    def move(k: int, x: Array) -> tuple[Array, Array]:
+        if (layer := network.layers[k]).cells:
+            cells[k], hidden[k] = lstm_step(xp, layer, x, cells[k], hidden[k], to_cells, box)
         else:
-            below = gru_step(xp, layer, below, hidden[k])
-        hidden[k] = below
+            hidden[k] = gru_step(xp, layer, x, hidden[k])
+        return cells[k], hidden[k]
+
+    _through_graph(xp, network, features, move)
     return xp.hstack([*cells, *hidden, d])
 
 
-def measure(network: Network, state: Array, features: Array) -> Array:
+def measure(xp: Any, network: Network, state: Array, features: Array) -> Array:
     """ŷ = head(h) or D c, plus any skip from the input and any disturbance."""
-    _, hidden, d = _parts(network, state)
-    read = state[:, : network.cells] if network.measures_cells else hidden[-1]
+    cells, hidden, d = _parts(network, state)
+    if network.measures_cells:
+        read = state[:, : network.cells]
+    else:
+        read = _through_graph(xp, network, features, lambda k, _: (cells[k], hidden[k]))
     y = _affine(read, network.head, network.head_bias)
     if network.skip is not None:
-        y = features[:, : network.inputs] @ network.skip.T + y
+        y = features[:, : network.skip.shape[1]] @ network.skip.T + y
     return d @ network.disturbance.output.T + y if network.disturbance else y
+
+
+def _through_graph(
+    xp: Any, network: Network, features: Array, layer: Callable[[int, Array], tuple[Array, Array]]
+) -> Array:
+    """What the head reads. `layer(k, x)` gives the c and h of layer k, whose input is x."""
+    graph, values, layers = network.graph or Graph.stack(network.layers), [features], count()
+
+    def joined(sources: Sequence[int]) -> Array:
+        return xp.hstack([values[k] for k in sources]) if sources[1:] else values[sources[0]]
+
+    for operation in graph.operations:
+        x = joined(operation.sources)
+        if operation.kind == "layer":
+            c, x = layer(next(layers), x)
+        elif operation.kind == "cells":
+            x = c
+        else:
+            x = FUNCTIONS[operation.kind](xp, _affine(x, operation.weight, operation.bias))
+        values.append(x)
+    return joined(graph.read)
 
 
 def _parts(network: Network, state: Array) -> tuple[list[Array], list[Array], Array]:

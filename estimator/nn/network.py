@@ -1,5 +1,6 @@
 """A trained recurrent network, with all that stands between it and the plant's own units."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -24,6 +25,7 @@ class Layer:
     bias_ih: Floats | None = None  # (gates · units,)
     bias_hh: Floats | None = None
     weight_hr: Floats | None = None  # (hidden, units): the projection of `proj_size`
+    reset_first: bool = False  # a GRU that resets h before its product, as Keras once did
 
     @property
     def hidden(self) -> int:
@@ -99,23 +101,56 @@ class Disturbance:
 
 
 @dataclass(frozen=True, eq=False)
+class Operation:
+    """kind(weight · x + bias), where x is the values `sources` side by side.
+
+    The kinds are `equations.FUNCTIONS`; `layer`, the h of the next recurrent layer, which reads x
+    itself; and `cells`, the c of the last one.
+    """
+
+    kind: str
+    sources: tuple[int, ...]  # 0 is the features, and k the result of the k-th operation
+    weight: Floats | None = None
+    bias: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """What happens within one row, where that is more than one layer feeding the next."""
+
+    width: int  # of the features
+    operations: tuple[Operation, ...]
+    read: tuple[int, ...]  # the values that the head reads
+
+    @classmethod
+    def stack(cls, layers: Sequence[Layer]) -> "Graph":
+        """Each layer reads the one before, and the head the last."""
+        operations = tuple(Operation("layer", (k,)) for k in range(len(layers)))
+        return cls(layers[0].weight_ih.shape[1], operations, (len(layers),))
+
+
+@dataclass(frozen=True, eq=False)
 class Network:
     """Stacked LSTM or GRU layers, and the output y = head·(h or c) + head_bias + skip·u.
 
     The first layer reads the features (u_t, u_{t−1}, …, u_{t−lags}) of the scaled input u, in
-    which input k arrives `delays[k]` rows late.
+    which input k arrives `delays[k]` rows late. With a `graph`, other operations stand before,
+    between and after the layers.
     """
 
     layers: tuple[Layer, ...]
     head: Floats  # (outputs, hidden) on the last layer's h; (outputs, cells) if `measures_cells`
     head_bias: Floats | None = None  # (outputs,)
     measures_cells: bool = False  # y = D c, as in the paper
-    skip: Floats | None = None  # (outputs, inputs)
+    skip: Floats | None = None  # (outputs, inputs), or (outputs, features)
     lags: int = 0
     input_scaling: Scaling = Scaling()
     output_scaling: Scaling = Scaling()
     delays: tuple[int, ...] = ()  # the dead time of each input; none by default
     disturbance: Disturbance | None = None
+    graph: Graph | None = None
+    start: Floats | None = None  # (state,): a learned first state, in place of zero
+    window: int | None = None  # it was made to read so many rows and give the last; 0 if unknown
 
     def __post_init__(self) -> None:
         if self.size > MAX_STATE:
@@ -132,9 +167,12 @@ class Network:
         if self.measures_cells and self.head_bias is not None:
             raise InputError("y = D c has no bias; put it in the output scaling's mean")
         read = self.cells if self.measures_cells else self.layers[-1].hidden
-        check_shape("D" if self.measures_cells else "the head", self.head, (self.outputs, read))
+        if self.measures_cells or not self.graph:
+            check_shape("D" if self.measures_cells else "the head", self.head, (self.outputs, read))
+        check_shape("the first state", self.start, (self.size,))
         check_shape("the head's bias", self.head_bias, (self.outputs,))
-        check_shape("skip", self.skip, (self.outputs, self.inputs))
+        if self.skip is not None and self.skip.shape != (self.outputs, self.width):
+            check_shape("skip", self.skip, (self.outputs, self.inputs))
         _check_scaling("input", self.input_scaling, self.inputs)
         _check_scaling("output", self.output_scaling, self.outputs)
         if self.disturbance:
@@ -148,7 +186,7 @@ class Network:
     @property
     def width(self) -> int:
         """The number of features."""
-        return self.layers[0].weight_ih.shape[1]
+        return self.graph.width if self.graph else self.layers[0].weight_ih.shape[1]
 
     @property
     def inputs(self) -> int:
@@ -182,9 +220,9 @@ class Network:
 
     @property
     def plain_lstm(self) -> bool:
-        """Whether this is one LSTM layer with no projection."""
+        """Whether this is one LSTM layer, with no projection and nothing around it."""
         first = self.layers[0]
-        return len(self.layers) == 1 and first.cells > 0 and first.weight_hr is None
+        return not (self.graph or self.layers[1:]) and first.cells > 0 and first.weight_hr is None
 
     @property
     def taps(self) -> NDArray[np.int64]:
@@ -216,9 +254,11 @@ class Network:
     def describe(self) -> str:
         """Such as `LSTM, 2 layers of 16 units`."""
         runs = [(*key, len([*run])) for key, run in groupby(self.layers, Layer.describe)]
-        return ", then ".join(
+        layers = ", then ".join(
             f"{kind}, {f'{count} layers of ' * (count > 1)}{size}" for kind, size, count in runs
         )
+        kinds = {x.kind for x in self.graph.operations} - {"layer", "cells"} if self.graph else ()
+        return f"{layers}, with {', '.join(sorted(kinds))}" if kinds else layers
 
 
 def check_shape(name: str, array: Floats | None, shape: tuple[int, ...]) -> None:

@@ -5,6 +5,7 @@ inner, columns): four addresses, and the sizes of a matrix product. Since the ke
 for every network and gain, it is compiled once, and a new observer compiles nothing.
 """
 
+import math
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
@@ -23,11 +24,12 @@ _OPERATIONS = (
     *("copy", "spread", "add", "subtract", "multiply", "divide", "multiply_add", "minimum"),
     *("maximum", "less", "where", "abs", "isfinite", "tanh", "sigmoid", "product", "staged"),
     *("transpose", "jump", "jump_unless", "nudge", "difference", "end"),
+    *("exp", "log", "sqrt", "erf"),
 )
 (
     COPY, SPREAD, ADD, SUBTRACT, MULTIPLY, DIVIDE, MULTIPLY_ADD, MINIMUM,
     MAXIMUM, LESS, WHERE, ABS, ISFINITE, TANH, SIGMOID, PRODUCT, STAGED,
-    TRANSPOSE, JUMP, JUMP_UNLESS, NUDGE_ONE, DIFFERENCE, END,
+    TRANSPOSE, JUMP, JUMP_UNLESS, NUDGE_ONE, DIFFERENCE, END, EXP, LOG, SQRT, ERF,
 ) = range(len(_OPERATIONS))  # fmt: skip
 _EAGER = {"branch": 1, "jacobian": 2}  # how many of their operands are always computed, and once
 
@@ -236,6 +238,18 @@ def execute(
             elif operation == SIGMOID:
                 for k in range(n):
                     v[to + k] = 0.5 + 0.5 * tanh(0.5 * v[a + k])
+            elif operation == EXP:
+                for k in range(n):
+                    v[to + k] = math.exp(v[a + k])
+            elif operation == LOG:
+                for k in range(n):
+                    v[to + k] = math.log(v[a + k])
+            elif operation == SQRT:
+                for k in range(n):
+                    v[to + k] = math.sqrt(v[a + k])
+            elif operation == ERF:
+                for k in range(n):
+                    v[to + k] = math.erf(v[a + k])
             elif operation == PRODUCT:
                 rows, inner = uint64(code[here, 5]), uint64(code[here, 6])
                 for k in range(rows * n):

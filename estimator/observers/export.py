@@ -102,7 +102,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "minimum": casadi.fmin,
     "maximum": casadi.fmax,
     "abs": casadi.fabs,
-    "tanh": casadi.tanh,
+    **{name: getattr(casadi, name) for name in ("tanh", "exp", "log", "sqrt", "erf")},
     "sigmoid": lambda a: 0.5 + 0.5 * casadi.tanh(0.5 * a),
     "isfinite": lambda a: casadi.fabs(a) < np.finfo(float).max,
     "where": casadi.if_else,

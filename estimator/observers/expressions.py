@@ -6,7 +6,7 @@ is a matrix of floats, most often one row; a truth value is 0 or 1.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partialmethod
+from functools import partial, partialmethod
 from itertools import count
 from typing import Any
 
@@ -46,6 +46,10 @@ class Expression:
     def __matmul__(self, other: Any) -> "Expression":
         other = constant(other)
         shape = self.shape[0], other.shape[1]
+        if self.shape[1] != other.shape[0]:  # the kernel checks no index
+            raise ValueError(f"matrices of shapes {self.shape} and {other.shape} have no product")
+        if other.operation == "constant" and _is_diagonal(other.detail):
+            return self * other.detail.diagonal()
         return Expression("product", shape, self, other, constant(np.zeros(shape)))
 
     def __getitem__(self, index: Any) -> "Expression":
@@ -59,6 +63,8 @@ class Expression:
         return self if shape == self.shape else Expression("view", shape, self, detail=start)
 
     def reshape(self, rows: int, columns: int) -> "Expression":
+        if rows * columns != self.size:
+            raise ValueError(f"the shapes {self.shape} and {(rows, columns)} do not fit")
         return Expression("view", (rows, columns), self, detail=0)
 
     @property
@@ -79,7 +85,9 @@ def symbol(width: int) -> Expression:
 def constant(value: Any, shape: tuple[int, ...] | None = None) -> Expression:
     """Numbers as an expression, or an expression as it is; spread over `shape` if one is given."""
     if isinstance(value, Expression):
-        return value if shape in (None, value.shape) else Expression("spread", shape, value)
+        if shape in (None, value.shape):
+            return value
+        return Expression("spread", shape, value.reshape(1, 1))
     array = np.atleast_2d(np.asarray(value, float))
     array = array if shape is None else array + np.zeros(shape)
     return Expression("constant", array.shape, detail=array)
@@ -99,28 +107,10 @@ def elementwise(operation: str, *values: Any) -> Expression:
     return Expression(operation, shape, *operands)
 
 
-def tanh(a: Any) -> Expression:
-    return elementwise("tanh", a)
-
-
-def sigmoid(a: Any) -> Expression:
-    return elementwise("sigmoid", a)
-
-
-def minimum(a: Any, b: Any) -> Expression:
-    return elementwise("minimum", a, b)
-
-
-def maximum(a: Any, b: Any) -> Expression:
-    return elementwise("maximum", a, b)
-
-
-def where(condition: Expression, a: Any, b: Any) -> Expression:
-    return elementwise("where", condition, a, b)
-
-
-def isfinite(a: Expression) -> Expression:
-    return elementwise("isfinite", a)
+tanh, sigmoid, exp, log, sqrt, erf, isfinite, minimum, maximum, where = (
+    partial(elementwise, name)
+    for name in "tanh sigmoid exp log sqrt erf isfinite minimum maximum where".split()  # noqa: SIM905
+)
 
 
 def zeros_like(a: Expression) -> Expression:
@@ -163,6 +153,11 @@ def in_order(
             found.add(expression)
             waiting += operands(expression)
     return sorted(found, key=lambda expression: expression.serial)
+
+
+def _is_diagonal(matrix: Any) -> bool:
+    rows, columns = matrix.shape
+    return rows == columns and np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal())
 
 
 def _is(expression: Expression, number: float) -> bool:

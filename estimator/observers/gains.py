@@ -93,7 +93,7 @@ class Constant(Gain):
     gain: Floats  # K (cells + disturbances, outputs)
 
     def shapes(self, network: Network) -> dict[str, tuple[int, ...]]:
-        if len(network.layers) > 1 or not network.cells:
+        if len(network.layers) > 1 or not network.cells or network.graph:
             raise InputError("a constant gain needs a single LSTM layer")
         return {"gain": (network.cells + network.disturbances, network.outputs)}
 
@@ -165,7 +165,9 @@ class Filter(Gain):
         guess = xp.branch(begun, memory["guess"], guess)
         moving = (abs(row.residual) > AT_REST).any(axis=1, keepdims=True)
         state = xp.branch(begun, row.state, xp.where(moving, guess, row.state))
-        change = measure(network, row.state, row.features) - measure(network, state, row.features)
+        change = measure(xp, network, row.state, row.features) - measure(
+            xp, network, state, row.features
+        )
         residual = xp.branch(begun, row.residual, row.measured * change + row.residual)
         count = memory["count"] + row.measured.any(axis=1, keepdims=True)
         return row._replace(state=state, residual=residual), {"count": count, "guess": guess}
@@ -248,7 +250,7 @@ class Kalman(Filter):
         before = xp.branch(memory["count"], memory["state"], memory["guess"])
         row, changes = self._settled(xp, network, memory, row)
         step = xp.linearised(lambda x: advance(xp, network, x, row.features), before)[1]
-        outputs = xp.linearised(lambda x: measure(network, x, row.features), row.state)[1].T
+        outputs = xp.linearised(lambda x: measure(xp, network, x, row.features), row.state)[1].T
         covariance = step.T @ (memory["covariance"].reshape(*step.shape) @ step) + self.process
         covariance, state = 0.5 * (covariance + covariance.T), row.state
         for k, noise in enumerate(self.noise):

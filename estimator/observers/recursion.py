@@ -28,7 +28,10 @@ def first_memory(network: Network, gain: Gain) -> Memory:
         "input": network.inputs,
         "rows": 1,
     }
-    return {name: np.zeros((1, width)) for name, width in widths.items()} | gain.memory(network)
+    memory = {name: np.zeros((1, width)) for name, width in widths.items()}
+    if network.start is not None:
+        memory["state"][0, : network.size] = network.start
+    return memory | gain.memory(network)
 
 
 def transition(
@@ -47,7 +50,7 @@ def transition(
     changes = {"state": state, "past": recent[:, : memory["past"].shape[1]]}
     if owed is not None:
         changes["correction"] = xp.zeros_like(owed)
-    return changes, features, network.output_scaling.to_plant(measure(network, state, features))
+    return changes, features, network.output_scaling.to_plant(measure(xp, network, state, features))
 
 
 def predict(

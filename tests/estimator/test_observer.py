@@ -159,7 +159,7 @@ def test_schedule_follows_its_equation():
     state, measured, wanted = gain.start[None], 0, []
     for row, (u, y) in enumerate(zip(inputs[:, None], outputs[:, None], strict=True)):
         state = equations.advance(np, network, state, u)
-        residual = np.nan_to_num(y - equations.measure(network, state, u))
+        residual = np.nan_to_num(y - equations.measure(np, network, state, u))
         phi = gains.basis(np, gain.mixing, state, u)
         move = gains.products(np, residual, phi) @ gain.stages[min(measured, 2)]
         move += phi @ gain.opening if row == 0 else 0

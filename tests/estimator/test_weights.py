@@ -1,6 +1,7 @@
 """State dicts as people save them, and the ones that must be refused."""
 
 import json
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -134,3 +135,50 @@ def test_a_damaged_file_gets_one_line(tmp_path, suffix, content):
     with pytest.raises(InputError, match="broken") as error:
         read_network(path)
     assert "\n" not in str(error.value)
+
+
+def sequence(*layers):
+    return torch.nn.Sequential(*layers)
+
+
+@pytest.mark.parametrize(
+    ("content", "named"),
+    [
+        (weights(act=torch.nn.Tanh()), "act has no weights"),
+        (dict(weights(fc=sequence(torch.nn.ReLU(), torch.nn.Linear(3, 1)))), "fc.0 has no weights"),
+        (weights(fc=sequence(torch.nn.Linear(3, 1), torch.nn.Sigmoid())), "fc.1 has no weights"),
+        (weights(torch.nn.LSTM(3, 3), fc=torch.nn.Linear(3, 3)), "fc.weight could be an input"),
+        ({"model": weights(), "mu": 0.5}, "mu beside"),
+        (
+            {"model": weights(), "scaler": {"data_min": [1.0], "span": np.ones(1)}},
+            "min, scaler.span",
+        ),
+        ({"model": weights(), "config": {"activation": "relu"}}, "config.activation"),
+    ],
+)
+def test_an_open_structure_is_asked_about(tmp_path, content, named):
+    torch.save(content, tmp_path / "model.pt")
+    with pytest.raises(InputError, match=f"{named}.*plain=true"):
+        read_network(tmp_path / "model.pt")
+    assert read_network(tmp_path / "model.pt", plain=True).size == 6
+
+
+def test_a_standardiser_beside_the_weights_is_used_and_the_rest_of_a_checkpoint_is_not(tmp_path):
+    scaler = {"x_mean": np.array([[5.0]]), "X_std": np.float32(2), "y_mean": 3, "y_std": [4.0]}
+    training = {"loss": np.float64(0.1), "val_losses": np.ones((3, 2)).T, "max_epochs": 9}
+    training["scaler"] = {"scale": 65536.0, "growth_factor": 2.0}
+    content = {"model": weights(dropout=torch.nn.Dropout()), **scaler, **training}
+    torch.save(content, tmp_path / "model.pt")
+    scaling = {"input_mean": 5, "input_scale": 2, "output_mean": 3, "output_scale": 4}
+    assert same(read_network(tmp_path / "model.pt"), read_network(weights(), **scaling))
+
+
+def test_an_object_in_a_checkpoint_is_named_and_never_built(tmp_path):
+    torch.save({"model": weights(), "share": Fraction(1, 2)}, tmp_path / "model.pt")
+    with pytest.raises(InputError, match=r"holds fractions\.Fraction"):
+        read_network(tmp_path / "model.pt")
+
+
+def test_a_masked_weight_is_refused():
+    with pytest.raises(InputError, match="masked"):
+        read_network(weights() | {"fc.bias": np.ma.array([1.0], mask=True)})
