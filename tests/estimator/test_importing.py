@@ -17,6 +17,7 @@ from estimator.nn.importing import activations
 from estimator.observers.storage import observer_files
 from rnnlab.errors import InputError
 
+pytestmark = pytest.mark.filterwarnings("ignore:LSTM with projections")
 lstm, gru = partial(nn.LSTM, batch_first=True), partial(nn.GRU, batch_first=True)
 
 

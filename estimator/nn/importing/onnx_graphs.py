@@ -16,7 +16,6 @@ from estimator.nn.importing.signals import (
     Signal,
     Trace,
     Unsupported,
-    WrongAxes,
 )
 from estimator.nn.network import Layer, Network
 from rnnlab.errors import InputError
@@ -35,23 +34,22 @@ _MOVES |= {"Squeeze", "Tile", "Transpose", "Unsqueeze"}
 
 
 def read_onnx(path: Path) -> Network:
-    """The network in the file. Its first input is the signal; any others are first states."""
-    model, problems = _load(path), []
+    """The network in the file. One input is the signal; any others are first states."""
+    model, refusals, failures = _load(path), [], []
     constants = {tensor.name for tensor in model.graph.initializer}
     declared = [value for value in model.graph.input if value.name not in constants]
     for value in declared:
         others = [other for other in declared if other is not value]
-        for layout, shape in _layouts(_shape(value)):
+        for layout, sizes in _layouts(_shape(value)):
             try:
-                return _read(model, value, others, layout, shape)
+                return _read(model, value, others, layout, sizes)
             except InputError as refusal:
-                problems.append((getattr(refusal, "progress", np.inf), str(refusal)))
-            except WrongAxes:
-                problems.append((-1, "no axis of its input is read in order by its LSTM or GRU"))
+                refusals.append(str(refusal))
+                break
             except Exception as error:  # the evaluator's many ways of rejecting a shape or a node
-                problems.append((-2, f"it cannot be run: {str(error).partition(chr(10))[0]}"))
-    reason = max(problems, key=lambda x: x[0])[1] if problems else "it has no input of 2 or 3 axes"
-    raise InputError(f"{path.name}: {reason}")
+                failures.append("it cannot be run: " + str(error).partition("\n")[0])
+    reasons = [*refusals, *failures, "it has no input with a time axis"]
+    raise InputError(f"{path.name}: {reasons[0]}")
 
 
 def _load(path: Path) -> Any:
@@ -165,9 +163,7 @@ def _follow(
                 result = _FUNCTIONS[kind](*operands, **settings)
                 results = result if isinstance(result, list) else [result]
         except Unsupported as reason:
-            refusal = InputError(f"{_named(node)} cannot be tracked: it {reason}")
-            refusal.progress = len(signals)  # type: ignore[attr-defined]
-            raise refusal from None
+            raise InputError(f"{_named(node)} cannot be tracked: it {reason}") from None
         values |= run(values)
         for name, signal in zip(node.output, results, strict=False):
             signals |= {name: signal.moved(np.reshape, values[name].shape)} if name else {}

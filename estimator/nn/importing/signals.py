@@ -24,10 +24,6 @@ class Unsupported(Exception):
     """What an operation does that no observer can follow."""
 
 
-class WrongAxes(Exception):
-    """The trial run took another axis for time than the model does."""
-
-
 @dataclass(frozen=True, eq=False)
 class Signal:
     """A tensor of labels, each quantity · rows + row. Arithmetic on it is NumPy's."""
@@ -170,7 +166,7 @@ class Trace:
             raise Unsupported("does not read the input")
         rows = x.labels % self.rows
         if (rows != rows[..., :1]).any() or (rows[0] % self.length != rows.flat[0]).any():
-            raise WrongAxes
+            raise ValueError("its LSTM or GRU takes another axis for time")
         if (np.diff(rows, axis=0) != 1).any():
             raise Unsupported("does not read the rows in their order")
         sources, weight, bias = self._affine(self.forms(x))

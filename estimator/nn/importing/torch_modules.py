@@ -49,19 +49,14 @@ _ESCAPES = {
 
 def read_module(model: nn.Module, example: Any, *, plain: bool) -> Network:
     """The network that `model` computes in evaluation mode. The module is left as it was."""
-    refusals: list[InputError] = []
     failure = ""
     for trial in _trials(model, example):
-        if refusals and trial[0].shape[1] == 1:  # a single row would hide what mixes rows
-            break
         try:
             return _read(model, *trial, window=trial[0].shape[1] * (example is not None))
-        except InputError as refusal:
-            refusals.append(refusal)
+        except InputError:
+            raise
         except Exception as error:  # the module's own way of rejecting this shape
             failure = failure or str(error).partition("\n")[0]
-    if refusals:
-        raise max(refusals, key=lambda refusal: getattr(refusal, "progress", np.inf))
     if type(model).forward in (nn.Module.forward, nn.Sequential.forward):  # a mere container
         for name, part in model.named_modules():
             if not (part.state_dict() or isinstance(part, nn.Dropout | nn.Identity)):
@@ -174,9 +169,8 @@ class _Follower(TorchFunctionMode):
             else:
                 signals = tree_leaves(self._computed(name, tensors[0], *before))
         except Unsupported as reason:
-            refusal = InputError(f"{self._inside[-1]} cannot be tracked: its {name} {reason}")
-            refusal.progress = len(self._signals)  # type: ignore[attr-defined]
-            raise refusal from None
+            where = self._inside[-1]
+            raise InputError(f"{where} cannot be tracked: its {name} {reason}") from None
         for tensor, signal in zip(tensors, signals, strict=True):
             if isinstance(signal, Signal) and (signal.labels != CONSTANT).any():
                 self.note(tensor, signal)
