@@ -12,15 +12,16 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import nullcontext
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 
 import rnnfsm
+from rnnfsm import random_machine
 from rnnfsm.machine.algebra import recurrent_classes, recurrent_part, restrict
 from rnnfsm.machine.mealy import THIN, Machine, numbered, positions
+from rnnfsm.machine.simulation import record_outputs
+from rnnlab.symbols import Symbols
 
 FIRST_SEED = 7000
 ROWS = 20_000
@@ -208,41 +209,6 @@ def large(data):
         line(name, *Trial(core(machine), 500_000, 0.01, 0).summary())
 
 
-class Untrained:
-    """Stands in for the network: its states are noise, so the clusters are a random start."""
-
-    def __init__(self, rows, random, device):
-        self.random = random
-
-    def train(self, rows, steps, monitor):
-        pass
-
-    def hidden_states(self, rows):
-        return self.random.standard_normal((len(rows), 8), np.float32)
-
-
-def network(data):
-    sizes = (20, 2, 2), (30, 4, 2), (40, 4, 3), (60, 4, 4)
-    families = {
-        "The suite": [core(machine) for machine in machines(data, "suite").values()],
-        "Random": [rnnfsm.random_machine(*size, seed=FIRST_SEED) for size in sizes],
-        "Delay lines": [
-            from_tables(np.arange(2 * n).reshape(n, 2) % n, np.arange(2 * n).reshape(n, 2) // n)
-            for n in (16, 32, 64)
-        ],
-    }
-    table("Machines", "Start", "Exact", "Seconds, total")
-    for family, members in families.items():
-        for start, swap in (
-            ("network", nullcontext()),
-            ("random", patch("rnnfsm.learning.stages.Trainer", Untrained)),
-        ):
-            with swap:
-                trials = [Trial(true, ROWS, 0.05, 0) for true in members]
-            exact = f"{sum(trial.exact for trial in trials)} of {len(trials)}"
-            line(family, start, exact, f"{sum(trial.seconds for trial in trials):.0f}")
-
-
 def hard_to_see(random):
     """A small machine with a twin state that differs in one cell, a counter, or a lock."""
     size = int(random.integers(3, 9))
@@ -276,7 +242,54 @@ def verdicts(data):
         line(f"{flip:.0%}", *(counts[a, b] for a in (True, False) for b in (True, False)))
 
 
-PARTS = {f.__name__: f for f in (suite, peer, long, random, episodes, large, network, verdicts)}
+def drive(kind, true, rows, random):
+    """The inputs of one kind of stimulus, with random settings, and the outputs that they get."""
+    width, (target, output) = len(true.inputs), (true.next_state.tolist(), true.output.tolist())
+    draws = random.integers(width, size=rows)
+    if kind == "held":
+        shortest = random.integers(2, 6)
+        holds = random.integers(shortest, shortest * random.integers(1, 4) + 1, rows)
+        draws = np.repeat(draws, holds)[:rows]
+    elif kind == "alternating":  # a fixed round of the inputs, broken now and then, or never
+        rounds = np.resize(random.permutation(width * random.integers(1, 4)) % width, rows)
+        draws = np.where(random.random(rows) < random.choice([0, 0.02, 0.2]), draws, rounds)
+    elif kind == "sticky":
+        changes = random.random(rows) < random.uniform(0.03, 0.7)
+        draws = draws[np.maximum.accumulate(changes * np.arange(rows))]
+    elif kind == "biased":
+        draws = random.choice(width, rows, p=random.dirichlet([random.choice([1, 4])] * width))
+    # A controller answers some of the last two outputs, or of the hidden states, with one input.
+    answers = np.where(random.random(64) < 0.5, random.integers(width, size=64), -1).tolist()
+    on_state, state, inputs, outputs = random.random() < 0.5, 0, [], [0, 0]
+    for symbol in draws.tolist():
+        cue = state if on_state else 8 * outputs[-1] + outputs[-2]
+        inputs.append(answers[cue] if kind == "closed-loop" and answers[cue] >= 0 else symbol)
+        outputs.append(output[state][inputs[-1]])
+        state = target[state][inputs[-1]]
+    return inputs, np.array(outputs[2:], np.int32)
+
+
+def stimulus(data, trials=200):
+    """Small machines, half of them hard to see, under inputs that are not uniformly random."""
+    names = "explained", "partial", "insufficient", "unexplained"
+    table("Stimulus", "Trials", "Explained and wrong", *(f"`{n}` (exact)" for n in names))
+    for number, kind in enumerate(("held", "alternating", "sticky", "biased", "closed-loop")):
+        counts = Counter()
+        for trial in range(trials):
+            random = np.random.default_rng([FIRST_SEED, number, trial])
+            size = random.integers((3, 2, 2), (11, 4, 4))
+            true = core(hard_to_see(random) if trial % 2 else random_machine(*size, seed=random))
+            inputs, outputs = drive(kind, true, int(10 ** random.uniform(3, 3.8)), random)
+            noisy = record_outputs(true, outputs, random.choice([0, 0, 0.01, 0.05]), random)[0]
+            names_of = Symbols(np.array(inputs, np.int32), true.inputs)
+            found = rnnfsm.learn(names_of, noisy)
+            counts[found.verdict, is_exact(found.machine, true)] += 1
+        cells = (f"{counts[n, True] + counts[n, False]} ({counts[n, True]})" for n in names)
+        line(kind, trials, counts["explained", False], *cells)
+
+
+PARTS = suite, peer, long, random, episodes, large, verdicts, stimulus
+PARTS = {part.__name__: part for part in PARTS}
 
 
 def main():

@@ -1,11 +1,13 @@
 """`fsm_learn`: learn a machine from a recording of its inputs and outputs."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from rnnfsm.inference.rows import MAX_ROWS
 from rnnfsm.jobs.files import write_machine
-from rnnfsm.learning.rows import MAX_ROWS, prepare
+from rnnfsm.learning.learner import Learning, learn
+from rnnfsm.learning.plots import plot_evidence
 from rnnfsm.machine.comparison import compare
 from rnnfsm.machine.formats import read_machine
 from rnnfsm.machine.mealy import THIN, Machine
@@ -15,22 +17,15 @@ from rnnlab.errors import InputError
 from rnnlab.recording import Recording
 from rnnlab.run import Report, Run
 
-if TYPE_CHECKING:
-    from rnnfsm.learning.learner import Learning
-
 EPISODE_LENGTH = 20  # rows, when a machine is simulated with reset=true
 DOUBTFUL = 0.01
-MAX_LISTED = 100  # doubtful transitions in result.json
+MAX_LISTED = 100  # doubtful transitions, or untried words, in result.json
+MAX_SHOWN = 5
 
 
 def run(options: LearnOptions, run: Run) -> Report:
     """Learn, write the machine and, given `machine=`, compare with it afterwards."""
     trace, reference, notes = _simulate(options) if options.data is None else _read(options)
-    prepare(trace, options.reset)  # refuses what is past a limit before torch is loaded
-
-    from rnnfsm.learning.learner import learn
-    from rnnfsm.learning.plots import plot_evidence
-
     found = learn(
         trace.inputs,
         trace.outputs,
@@ -48,6 +43,8 @@ def run(options: LearnOptions, run: Run) -> Report:
         "reason": found.reason,
         "states": len(machine.states),
         "flip": found.flip,
+        "slips": len(found.slips),
+        "untried": found.untried[:MAX_LISTED],
         "equivalent": None,
         "rows": len(trace),
         "episodes": len(trace.starts),
@@ -60,9 +57,11 @@ def run(options: LearnOptions, run: Run) -> Report:
     }
     lines = [
         f"verdict: {found.verdict}: {found.reason}",
-        f"states: {result['states']}; outputs missed: {found.flip:.2%} of {len(trace):,} rows",
+        f"states: {result['states']}; outputs missed: {found.flip:.2%} of {len(trace):,} rows"
+        + f"; it loses the state {len(found.slips):,} times" * bool(len(found.slips)),
         f"transitions: {result['transitions']:,} seen, {result['thin']:,} of them fewer than "
         f"{THIN} times; {result['unseen']:,} never seen",
+        *(f"untried: {line}" for line in found.untried[:MAX_SHOWN]),
     ]
     if reference is not None:
         comparison = compare(machine, reference, reset=options.reset)
@@ -99,7 +98,7 @@ def _simulate(options: LearnOptions) -> tuple[Recording, Machine, tuple[str, ...
     return trace, machine, (f"simulated {options.steps:,} rows, {options.flip:.1%} of them wrong",)
 
 
-def _doubtful(found: "Learning") -> list[dict[str, Any]]:
+def _doubtful(found: Learning) -> list[dict[str, Any]]:
     """The transitions that may be wrong, the likeliest first."""
     machine, doubt = found.machine, np.nan_to_num(found.doubt).ravel()
     cells = np.argsort(-doubt, kind="stable")[: min(np.count_nonzero(doubt > DOUBTFUL), MAX_LISTED)]

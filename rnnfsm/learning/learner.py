@@ -5,16 +5,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rnnfsm.learning.doubt import settle, transition_doubt
+from rnnfsm.inference.fit import lay_over
+from rnnfsm.inference.rows import Floats, prepare
 from rnnfsm.learning.export import as_tables, export
-from rnnfsm.learning.fit import lay_over
-from rnnfsm.learning.rows import Floats, Rows, prepare
-from rnnfsm.learning.stages import Stages
-from rnnfsm.learning.verdict import Verdict, judge
+from rnnfsm.learning.search.prior import settle
+from rnnfsm.learning.search.stages import grow, refit
 from rnnfsm.machine.mealy import UNDEFINED, Machine
+from rnnfsm.verdict.learned import Verdict, judge
+from rnnfsm.verdict.written import run_freely
 from rnnlab.monitor import SILENT, Monitor
 from rnnlab.recording import Recording
-from rnnlab.symbols import Symbols
+from rnnlab.symbols import UNKNOWN, Symbols
 from rnnlab.threads import one_thread
 
 HELD_OUT = 10  # the last tenth of the rows
@@ -27,7 +28,9 @@ class Learning:
     machine: Machine
     verdict: Verdict
     reason: str  # one line: the cause and, unless explained, a remedy
-    flip: float  # the share of outputs that the machine misses
+    untried: tuple[str, ...]  # inputs that the recording avoids, in the signals' names
+    flip: float  # the share of outputs that the machine misses, running freely as written
+    slips: NDArray[np.int64]  # the rows on which it would have to be put back in step
     held_out_misses: int  # by the machine as it stood before it saw those rows
     held_out_rows: int
     doubt: Floats  # (states, inputs): the chance that each is wrong, by the rows alone, or NaN
@@ -35,6 +38,7 @@ class Learning:
     mismatch: NDArray[np.int8]  # (rows,): 1 where the output is missed, 0 where not, or −1
 
 
+@one_thread()
 def learn(
     inputs: ArrayLike | Symbols,
     outputs: ArrayLike | Symbols,
@@ -47,31 +51,41 @@ def learn(
 ) -> Learning:
     """Learn a Mealy machine from a recording that may start mid-run and hold wrong outputs.
 
-    `inputs` and `outputs` have shape (rows,) or (rows, columns); None and NaN are unknown.
-    `starts` lists the rows where episodes begin, and `reset` says that they share a start state.
+    Args:
+        inputs: (rows,) or (rows, columns), or a dictionary of columns. None and NaN are unknown.
+        outputs: Likewise: row `t` holds the output made on consuming input `t`.
+        starts: The rows on which episodes begin.
+        reset: Whether all episodes begin in one state.
+        seed: Of the search.
+        device: Where a network would run. The search itself needs none.
+        monitor: Receives progress.
+
+    Returns:
+        The machine with the shortest description of the rows, and the verdict on it.
+
+    Raises:
+        InputError: If the arrays disagree in length, or pass a limit.
     """
-    trace = Recording.from_arrays(inputs, outputs, starts=starts)
-    with one_thread():
-        return _learn(trace, prepare(trace, reset), np.random.default_rng(seed), device, monitor)
+    recording = Recording.from_arrays(inputs, outputs, starts=starts)
+    rows, random = prepare(recording, reset), np.random.default_rng(seed)
+    cut = len(rows) - len(rows) // HELD_OUT
+    early = settle(grow(rows[:cut], random, monitor), random)
+    missed = run_freely(lay_over(rows, early.tables))[1][cut:]
+    held_out = int(missed.sum()), int(np.count_nonzero(rows.outputs[cut:] != UNKNOWN))
 
-
-def _learn(
-    trace: Recording, rows: Rows, random: np.random.Generator, device: str, monitor: Monitor
-) -> Learning:
-    stages, cut = Stages(rows, random, device, monitor), len(rows) - len(rows) // HELD_OUT
-    frozen = lay_over(rows, settle(stages.grow(cut), random).tables, random)
-    held_out = int((frozen.misses | frozen.jumps)[cut:].sum()), int(frozen.scored[cut:].sum())
-
-    fit = settle(stages.refit(), random)
+    fit = settle(refit(rows, early, random, monitor), random)
     machine = replace(
-        export(fit), input_columns=trace.inputs.columns, output_columns=trace.outputs.columns
+        export(fit),
+        input_columns=recording.inputs.columns,
+        output_columns=recording.outputs.columns,
     )
-    fit = lay_over(rows, as_tables(machine, fit.tables.flip), random)
-    odds = transition_doubt(fit)
-    verdict, reason = judge(fit, machine, odds, held_out)
+    fit = lay_over(rows, as_tables(machine, fit.tables.noise))
+    found = judge(fit, machine, held_out, recording.inputs)
 
-    states, mismatch = np.full(len(trace), UNDEFINED, np.int32), np.full(len(trace), -1, np.int8)
-    states[rows.source] = np.where(fit.sure, fit.states, UNDEFINED)
-    mismatch[rows.source] = np.where(fit.sure & fit.scored, fit.misses, -1)
-    doubt = np.where(machine.defined, odds / (1 + odds), np.nan)
-    return Learning(machine, verdict, reason, fit.flip, *held_out, doubt, states, mismatch)
+    states, mismatch = np.full(len(recording), UNDEFINED, "i4"), np.full(len(recording), -1, "i1")
+    states[rows.source] = np.where(fit.sure, found.states, UNDEFINED)
+    mismatch[rows.source] = np.where(fit.sure & (rows.outputs != UNKNOWN), found.misses, -1)
+    doubt = np.where(machine.defined, found.doubt / (1 + found.doubt), np.nan)
+    slips = rows.source[fit.slips & rows.settled]
+    verdict = found.verdict, found.reason, found.untried
+    return Learning(machine, *verdict, found.flip, slips, *held_out, doubt, states, mismatch)

@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
-import torch
 
 import rnnfsm
-from rnnfsm.learning import rows as limits
+from rnnfsm.inference import rows as limits
 from rnnfsm.machine.mealy import UNDEFINED, Machine, numbered
 from rnnlab.errors import InputError
 
@@ -97,15 +96,13 @@ def test_a_transition_never_seen_stays_undefined():
     weights[0, 1] = 0
     machine = from_tables([[1, 3], [2, 0], [3, 1], [0, 2]], [[0, 1], [1, 2], [2, 0], [1, 1]])
     result = learned(machine, 3000, flip=0, weights=weights)
-    assert result.verdict == "insufficient" and "(1 never)" in result.reason
+    assert result.verdict == "partial" and result.untried[0].startswith("1, from s")
     assert np.count_nonzero(~result.machine.defined) == 1
 
 
-def test_one_seed_gives_one_result_and_leaves_torch_s_generator_alone():
-    before = torch.get_rng_state()
+def test_one_seed_gives_one_result():
     first, second = (learned(SMALL, 400, flip=0.15) for _ in range(2))
     assert np.array_equal(first.states, second.states) and first.reason == second.reason
-    assert torch.equal(before, torch.get_rng_state())
 
 
 @pytest.mark.parametrize(

@@ -9,22 +9,23 @@ import torch
 from scipy.stats import binom
 
 import rnnfsm
-from rnnfsm.learning import sampler
-from rnnfsm.learning.audit.misses import excess
-from rnnfsm.learning.clusters import cluster
-from rnnfsm.learning.dense import crystallise, may_crystallise
-from rnnfsm.learning.fit import harden, lay_over
-from rnnfsm.learning.latch import latches
-from rnnfsm.learning.merge import merge
-from rnnfsm.learning.network import Predictor, Trainer
-from rnnfsm.learning.polish import polish
-from rnnfsm.learning.prior import log_prior
-from rnnfsm.learning.rivals import miss_price, retarget_losses
-from rnnfsm.learning.rows import prepare
-from rnnfsm.learning.split import past_clues, split
-from rnnfsm.learning.tally import tally_targets
-from rnnfsm.learning.twins import twins
+from rnnfsm.inference import filter as filtering
+from rnnfsm.inference.fit import lay_over
+from rnnfsm.inference.rivals import miss_price, retarget_losses
+from rnnfsm.inference.rows import START, prepare
+from rnnfsm.learning.propose.cycles import likeliest_cycle
+from rnnfsm.learning.propose.dense import has_memory, sharpen
+from rnnfsm.learning.propose.latch import latches
+from rnnfsm.learning.propose.merge import merge
+from rnnfsm.learning.propose.relabel import history_labels
+from rnnfsm.learning.propose.split import past_clues, split
+from rnnfsm.learning.propose.tally import likeliest_tables, tally_targets
+from rnnfsm.learning.propose.twins import twins
+from rnnfsm.learning.search.polish import polish
+from rnnfsm.learning.search.prior import log_prior
 from rnnfsm.machine.simulation import replay
+from rnnfsm.nn.predictor import Predictor, hidden_states, train_predictor
+from rnnfsm.verdict.misses import excess
 from rnnlab.errors import InputError
 from rnnlab.monitor import SILENT
 from rnnlab.recording import Recording
@@ -46,25 +47,38 @@ def purity(labels, states):
     return shared.max(axis=1).sum() / len(states)
 
 
-@pytest.mark.parametrize("buffer", [4, 1000], ids=["checkpoints", "whole"])
-def test_paths_follow_the_exact_posterior(buffer, random, monkeypatch):
-    monkeypatch.setattr(sampler, "BUFFER", buffer)
-    rows = prepare(Recording.from_arrays([0, 0, 0], [0, 1, 1]), reset=False)
+def test_paths_follow_the_exact_posterior(random):
     emission, landing = np.array([[0.8, 0.3], [0.2, 0.7]]), np.array([[0.4, 0.6]])
     edges = np.array([0, 1]), np.array([1, 1]), np.array([0.7, 0.5])
-    model = sampler.Model(emission, np.full((3, 2), 0.5), np.array([0.3, 0.5]), landing, *edges)
-    step = np.array([[0, 0.7], [0, 0.5]]) + model.leak[:, None] * landing
+    leak, opening = np.array([0.3, 0.5]), np.full((3, 2), 0.5)
+    model = filtering.Model(emission, opening, leak, landing, *edges, 0.0)
+    step = np.array([[0, 0.7], [0, 0.5]]) + leak[:, None] * landing
     joint = {
         (a, b, c): 0.5 * emission[0, a] * step[a, b] * emission[1, b] * step[b, c] * emission[1, c]
         for a, b, c in product((0, 1), repeat=3)
     }
-    paths = [sampler.draw_path(rows, model, random) for _ in range(1500)]
+    rows = np.array([0, 1, 1]), np.zeros(3, int), np.int8([START, 0, 0])
+    found = [filtering.run_filter(model, *rows, random) for _ in range(1500)]
     total = sum(joint.values())
-    assert paths[0].loss == pytest.approx(-np.log(total), rel=1e-5)
+    assert found[0].likelihood.prod() == pytest.approx(total)
     for states, chance in joint.items():
-        drawn = [path.surprise for path in paths if tuple(path.states) == states]
-        assert len(drawn) / len(paths) == pytest.approx(chance / total, abs=0.035)
-        assert drawn == pytest.approx([-np.log(chance / total)] * len(drawn), rel=1e-4)
+        share = np.mean([tuple(each.states) == states for each in found])
+        assert share == pytest.approx(chance / total, abs=0.035)
+
+
+def test_the_beam_and_a_small_store_of_paths_change_nothing_that_matters(monkeypatch):
+    rows, states = recording(rnnfsm.random_machine(30, 3, 3, seed=1))
+    tables = likeliest_tables(rows, states)
+    belief, loss = np.full(30, 1 / 30), 0.0
+    for x, y in zip(rows.inputs, rows.outputs, strict=True):
+        belief = belief * tables.noise.emission(tables.output[:, x] == y)
+        loss -= np.log(belief.sum())
+        belief = np.bincount(tables.target[:, x], belief / belief.sum(), 30) + 1e-8 / 30
+    whole = lay_over(rows, tables)
+    monkeypatch.setattr(filtering, "NODES", 1000)
+    assert -np.log(whole.filtered.likelihood).sum() == pytest.approx(loss, abs=0.01)
+    assert np.array_equal(lay_over(rows, tables).states, whole.states)
+    assert purity(whole.states, states) > 0.999
 
 
 @pytest.mark.parametrize("width", [3, 32])
@@ -86,7 +100,7 @@ def test_a_rival_s_loss_is_that_of_running_the_changed_machine(random):
     states = replay(machine, inputs, 0).astype(int)
     outputs = machine.output[states, inputs] ^ (np.arange(300) % 17 == 9)
     rows = prepare(Recording.from_arrays(inputs, outputs), reset=False)
-    fit = lay_over(rows, harden(rows, states), random)
+    fit = lay_over(rows, likeliest_tables(rows, states), random)
     cells, losses = retarget_losses(fit, np.ones(300, bool))
     for (line, rival), loss in np.ndenumerate(losses):
         target = fit.tables.target.copy()
@@ -125,7 +139,7 @@ def test_a_missing_twin_is_proposed(random):
     rows, states = recording(
         replace(base, states=tuple("abcdef"), next_state=target, output=output)
     )
-    merged = lay_over(rows, harden(rows, np.array(lines)[states]), random)
+    merged = lay_over(rows, likeliest_tables(rows, np.array(lines)[states]), random)
     assert purity(merged.states, states) < 0.98
     assert (
         purity(polish(lay_over(rows, next(twins(merged)), random), random).states, states) > 0.999
@@ -137,7 +151,7 @@ def test_a_twin_is_found_behind_a_loop(random):
     target, output = [[1, 0, 0], [1, 2, 0], [2, 2, 0]], [[0, 1, 1], [1, 0, 0], [1, 0, 2]]
     tables = np.array([target, output], np.int32)
     rows, states = recording(rnnfsm.Machine(tuple("abc"), tuple("012"), tuple("012"), *tables))
-    merged = lay_over(rows, harden(rows, np.minimum(states, 1)), random)
+    merged = lay_over(rows, likeliest_tables(rows, np.minimum(states, 1)), random)
     assert next(twins(merged), None) is None
     assert purity(lay_over(rows, next(twins(merged, loop=1)), random).states, states) > 0.999
 
@@ -160,14 +174,26 @@ def test_the_prior_fills_in_a_regular_machine_and_not_a_random_one(random):
     assert chances(random.integers(8, size=(8, 8))).max() < 0.4
 
 
-def test_the_network_s_clusters_and_the_dense_stage_each_raise_purity(random):
+def test_the_dense_stage_makes_classes_of_history_pure(random):
     rows, states = recording(rnnfsm.random_machine(20, 3, 3, seed=0))
-    trainer = Trainer(rows, random, torch.device("cpu"))
-    untrained = purity(cluster(trainer.hidden_states(rows), 40, random), states)
-    trainer.train(rows, 120, SILENT)
-    labels = cluster(trainer.hidden_states(rows), 40, random)
-    assert may_crystallise(rows) and untrained + 0.1 < purity(labels, states) < 0.95
-    assert purity(crystallise(rows, labels, 0.2, random, SILENT), states) > 0.95
+    labels = history_labels(rows, 40)
+    assert has_memory(rows) and 0.3 < purity(labels, states) < 0.8
+    assert purity(sharpen(rows, labels, 0.2, random, SILENT), states) > 0.95
+
+
+def test_a_cycle_is_proposed_for_a_counter_and_not_for_noise(random):
+    inputs, noise = random.integers(2, size=6000), random.random(6000) < 0.05
+    for pulses, period in ((np.cumsum(inputs) % 37 == 0) * inputs, 37), (0, 1):
+        rows = prepare(Recording.from_arrays(inputs, pulses ^ noise), reset=False)
+        fit = lay_over(rows, likeliest_tables(rows, np.zeros(6000, int)))
+        assert likeliest_cycle(fit).max() + 1 == period
+
+
+def test_the_network_s_hidden_state_shows_the_machine_s(random):
+    rows, states = recording(rnnfsm.random_machine(6, 2, 3, seed=0), 2000)
+    hidden = hidden_states(train_predictor(rows, 40, random), rows)
+    readout = np.linalg.lstsq(hidden, np.eye(6)[states])[0]
+    assert np.mean((hidden @ readout).argmax(axis=1) == states) > 0.9
 
 
 def test_a_prediction_never_sees_its_own_output():

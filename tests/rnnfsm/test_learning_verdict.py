@@ -7,13 +7,15 @@ import numpy as np
 import pytest
 
 import rnnfsm
-from rnnfsm.learning.audit.patterns import find_pattern
-from rnnfsm.learning.doubt import transition_doubt
+from rnnfsm.inference.doubt import transition_doubt
+from rnnfsm.inference.fit import lay_over
+from rnnfsm.inference.rows import prepare
 from rnnfsm.learning.export import as_tables, export
-from rnnfsm.learning.fit import harden, lay_over
-from rnnfsm.learning.rows import prepare
-from rnnfsm.learning.verdict import judge
+from rnnfsm.learning.propose.tally import likeliest_tables
+from rnnfsm.verdict.learned import judge
+from rnnfsm.verdict.patterns import find_pattern
 from rnnlab.recording import Recording
+from rnnlab.signals import Signals
 
 ROWS = 12_000
 RANDOM = np.random.default_rng(0)
@@ -25,14 +27,15 @@ TIME = np.arange(ROWS)
 def fitted(inputs, outputs, states=None):
     rows = prepare(Recording.from_arrays(inputs, outputs), reset=False)
     labels = np.zeros(len(rows), int) if states is None else np.asarray(states, int)
-    return lay_over(rows, harden(rows, labels), np.random.default_rng(0))
+    return lay_over(rows, likeliest_tables(rows, labels), np.random.default_rng(0))
 
 
 def verdict_on(fit, held_out=None):
     machine = export(fit)
-    fit = lay_over(fit.rows, as_tables(machine, fit.tables.flip), np.random.default_rng(0))
+    fit = lay_over(fit.rows, as_tables(machine, fit.tables.noise), np.random.default_rng(0))
     held_out = held_out or (int(fit.misses[-1000:].sum()), 1000)
-    return judge(fit, machine, transition_doubt(fit), held_out)
+    found = judge(fit, machine, held_out, Signals([], 0))
+    return found.verdict, found.reason
 
 
 def after(word):
@@ -48,7 +51,7 @@ def after(word):
         (after([1, 0, 0, 1, 1, 0, 1, 0]), "path"),
         (np.convolve(RANDOM.random(ROWS) < 0.004, [1, 1, 1], "same") > 0, "last miss|bursts"),
         ((RANDOM.random(ROWS) < 0.04) & (INPUT == 0), "gather"),
-        ((RANDOM.random(ROWS) < 0.1) & (TIME > 10_000), "rows from"),
+        ((RANDOM.random(ROWS) < 0.1) & (TIME > 10_000), "from row (9,9|10,0)"),
         (RANDOM.random(ROWS) < 0.3, "misses 3.%"),
     ],
     ids=["enables", "clocks", "lock", "bursts", "one-sided", "drift", "too many"],
@@ -103,7 +106,7 @@ def test_a_target_that_no_later_row_tests_is_in_doubt():
     bit = np.append(0, inputs[last] == "b")[:-1]
     fit = fitted(inputs, bit * (inputs == "?"), bit)
     assert np.array_equal(transition_doubt(fit) > 0.5, [[False, False, False, True]] * 2)
-    assert "input c" in verdict_on(fit)[1]
+    assert verdict_on(fit)[0] == "partial" and "avoid c, then" in verdict_on(fit)[1]
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from rnnfsm.learning.fit import JUMP, Fit
-from rnnfsm.learning.rows import FOLLOWS, START, Floats, Integers, Mask
+from rnnfsm.inference.fit import Fit
+from rnnfsm.inference.rows import FOLLOWS, START, Floats, Integers, Mask
 from rnnlab.compiled import kernel
 
-HOPELESS = 60.0  # nats behind, at which a rival is given up
+GIVE_UP = 60.0  # nats behind, at which a rival is given up
 NOTHING = -2  # matches no cell and no state
 
 
@@ -44,12 +44,12 @@ def retarget_losses(fit: Fit, usable: Mask) -> tuple[Integers, Floats]:
 def target_losses(fit: Fit, at: Integers, group: Integers, cells: Integers) -> Floats:
     """(groups, states): likewise, for the rows `at` in groups that each lie within one cell."""
     nothing = np.full(len(cells), NOTHING)
-    return _losses(fit, at + 1, group, cells, nothing, np.full(len(cells), HOPELESS))
+    return _losses(fit, at + 1, group, cells, nothing, np.full(len(cells), GIVE_UP))
 
 
 def replacement_losses(fit: Fit) -> Floats:
     """(states, states): the nats lost if every edge into the one led to the other."""
-    states, limits = np.arange(len(fit.tables)), fit.tables.lengths + HOPELESS
+    states, limits = np.arange(len(fit.tables)), fit.tables.lengths + GIVE_UP
     everywhere = np.arange(len(fit.rows))
     return _losses(fit, everywhere, fit.states, np.full_like(states, NOTHING), states, limits)
 
@@ -57,7 +57,7 @@ def replacement_losses(fit: Fit) -> Floats:
 def initial_losses(fit: Fit) -> Floats:
     """(states,): the nats lost with each initial state."""
     starts, nothing = np.flatnonzero(fit.rows.links == START), np.array([NOTHING])
-    return _losses(fit, starts, np.zeros_like(starts), nothing, nothing, np.array([HOPELESS]))[0]
+    return _losses(fit, starts, np.zeros_like(starts), nothing, nothing, np.array([GIVE_UP]))[0]
 
 
 def _losses(
@@ -66,9 +66,9 @@ def _losses(
     order = np.argsort(group, kind="stable")
     offsets = np.searchsorted(group[order], np.arange(len(cells) + 1))
     losses = np.zeros((len(cells), len(fit.tables)))
-    path = fit.rows.inputs, fit.rows.outputs, fit.rows.links, fit.states, fit.misses, fit.jumps
+    path = fit.rows.inputs, fit.rows.outputs, fit.rows.links, fit.states, fit.misses, fit.slips
     groups = entries[order], offsets, cells, states, limits
-    prices = miss_price(fit), float(np.log(len(fit.tables) / JUMP))
+    prices = miss_price(fit), float(np.log(len(fit.tables) / fit.tables.noise.slip))
     _replay(groups, path, fit.tables.target, fit.tables.output, prices, losses)
     return losses
 
@@ -79,8 +79,8 @@ def _replay(
 ) -> None:
     """Group `g` enters a rival at its `entries`, by `cells[g]` and in place of `replaced[g]`."""
     entries, offsets, cells, replaced, limits = groups
-    inputs, outputs, links, path, misses, jumps = fitted
-    (size, width), (price, jump) = target.shape, prices
+    inputs, outputs, links, path, misses, slips = fitted
+    (size, width), (price, slip) = target.shape, prices
     for g in range(len(cells)):
         for rival in range(size):
             t = -1
@@ -88,9 +88,9 @@ def _replay(
                 if entries[entry] <= t:  # the last run covered it
                     continue
                 t, state = entries[entry], rival
-                loss = -jump * jumps[t]
-                escape = loss + jump  # the cheapest way back so far by a jump
-                while state != path[t] and state >= 0 and loss < escape + jump:
+                loss = -slip * slips[t]
+                escape = loss + slip  # the cheapest way back so far by a slip
+                while state != path[t] and state >= 0 and loss < escape + slip:
                     x, y = inputs[t], outputs[t]
                     wrong = y >= 0 and output[state, x] >= 0 and output[state, x] != y
                     loss += price * wrong - price * misses[t]
@@ -99,8 +99,8 @@ def _replay(
                     if t + 1 == len(path) or links[t + 1] != FOLLOWS:
                         break
                     t += 1
-                    loss -= jump * jumps[t]
-                    escape = min(escape, loss + jump)
+                    loss -= slip * slips[t]
+                    escape = min(escape, loss + slip)
                 losses[g, rival] += min(loss, escape)
                 if losses[g, rival] > limits[g]:
                     break

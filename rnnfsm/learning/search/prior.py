@@ -6,13 +6,42 @@ the other transitions. A conditional logit, fitted to the transitions that the r
 combines the votes; on a machine without such order it learns to ignore them.
 """
 
-import numpy as np
+from dataclasses import replace
 
-from rnnfsm.learning.rows import Floats, Integers, Mask
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from rnnfsm.inference.doubt import excess_losses
+from rnnfsm.inference.fit import Fit, lay_over
+from rnnfsm.inference.rows import Floats, Integers, Mask
 
 EXAMPLES = 400
 NEIGHBOURS = 256  # other inputs that a cell is compared with, at most
 RIDGE = 2.0
+SETTLED = 12.0  # nats by which a target leads when no prior could matter
+MOST_DOUBTFUL = 3000  # cells for which a prior is worked out, commonest first
+
+
+def settle(fit: Fit, random: np.random.Generator) -> Fit:
+    """Give each transition in doubt its most probable target."""
+    for _ in range(2):
+        (cells, losses), old = excess_losses(fit), fit.tables.target
+        trusted, known = cells[(losses < 2).sum(axis=1) == 1], np.full_like(old, -1)
+        known.flat[trusted] = old.flat[trusted]
+        order = np.argsort(-np.bincount(fit.cells)[cells], kind="stable")
+        doubtful = order[(losses[order] < SETTLED).sum(axis=1) > 1][:MOST_DOUBTFUL]
+        prior = log_prior(known, fit.tables.output, fit.rows.bits, cells[doubtful], random)
+        losses[doubtful] -= prior
+        losses[np.arange(len(cells)), old.flat[cells]] -= 1e-6
+        target = old.copy()
+        target.flat[cells] = losses.argmin(axis=1)
+        if not (changes := np.count_nonzero(target != old)):
+            break
+        trial = lay_over(fit.rows, replace(fit.tables, target=target), random)
+        if trial.length > fit.length + SETTLED * changes:
+            break
+        fit = trial
+    return fit
 
 
 def log_prior(
@@ -77,15 +106,14 @@ def _ignored_bits(targets: Integers, bits: Mask) -> Floats:
 
 
 def _fit_logit(votes: Floats, chosen: Integers) -> Floats:
-    """Newton's method on the penalised likelihood, with steps kept short."""
-    weights, picked = np.zeros(votes.shape[2]), votes[np.arange(len(votes)), chosen]
-    for _ in range(20):
+    """The weights of the rules that maximise the penalised likelihood of the `chosen` targets."""
+    from scipy.optimize import minimize
+
+    picked = votes[np.arange(len(votes)), chosen].sum(axis=0)
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
         scores = votes @ weights
-        chance = np.exp(scores - scores.max(axis=1, keepdims=True))
-        chance /= chance.sum(axis=1, keepdims=True)
-        mean = np.einsum("cs,csr->cr", chance, votes)
-        spread = ((votes - mean[:, None]) * np.sqrt(chance[..., None])).reshape(-1, len(weights))
-        gradient = (picked - mean).sum(axis=0) - RIDGE * weights
-        step = np.linalg.solve(spread.T @ spread + RIDGE * np.eye(len(weights)), gradient)
-        weights += step / max(1.0, 4 * np.abs(step).max())
-    return weights
+        value = logsumexp(scores, axis=1).sum() - picked @ weights + RIDGE * weights @ weights / 2
+        return value, np.tensordot(softmax(scores, axis=1), votes) - picked + RIDGE * weights
+
+    return minimize(loss, np.zeros(len(picked)), jac=True).x

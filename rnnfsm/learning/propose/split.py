@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from rnnfsm.learning.rows import FOLLOWS, Floats, Integers, Mask, Rows, renumber, sums
+from rnnfsm.inference.rows import FOLLOWS, Floats, Integers, Mask, Rows, latest, renumber, sums
 
 ITERATIONS = 8
 SHRINK = 3.0  # rows of zero added to every mean
@@ -28,7 +28,7 @@ def past_clues(rows: Rows, labels: Integers, random: np.random.Generator) -> Ite
     yield last
     yield before(edges * (len(rows.output_names) + 1) + rows.outputs + 1)
     entered = (labels != np.roll(labels, 1)) | (rows.links != FOLLOWS)
-    yield last[np.maximum.accumulate(entered * np.arange(len(rows)))]
+    yield last[latest(entered)]
     yield np.roll(last, random.geometric(0.4))
 
 

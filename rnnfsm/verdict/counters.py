@@ -5,21 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import fft
 
-from rnnfsm.learning.audit.misses import Misses, Pattern
-from rnnfsm.learning.fit import Fit
-from rnnfsm.learning.rows import Floats, Integers, Mask, sums
+from rnnfsm.inference.fit import Fit
+from rnnfsm.inference.rows import FOLLOWS, Floats, Integers, Mask, sums
+from rnnfsm.verdict.misses import Misses, Pattern, since
 
 EVENTS = 8  # of each kind, at most
 TEETH = 256  # multiples of a period whose autocorrelations are added
 
 
 def counter_patterns(misses: Misses) -> list[Pattern]:
-    """The strongest sign of a counter that is cleared, and of one that wraps."""
+    """The signs of a counter that is cleared, and of one that wraps."""
     events = _events(misses.fit)
-    return [
-        max(patterns, key=lambda pattern: pattern.surprise, default=Pattern("", -np.inf))
-        for patterns in (_cleared(misses, events), _wrapping(misses, events))
-    ]
+    return [*_cleared(misses, events), *_wrapping(misses, events)]
 
 
 def _cleared(misses: Misses, events: dict[str, Mask]) -> Iterator[Pattern]:
@@ -30,20 +27,18 @@ def _cleared(misses: Misses, events: dict[str, Mask]) -> Iterator[Pattern]:
     for name, rows in counted:
         for origin, clearing in clearings.items():
             if clearing is not rows:
-                count = misses.since(rows, clearing)
+                count = since(rows, clearing, misses.rows.links)
                 worst, surprise = misses.worst(count, len(counted) * len(clearings))
-                text = f"gather {worst} {name} after {origin}, as from a counter"
-                yield Pattern(text, surprise, np.minimum(count, worst + 1))
+                yield Pattern(f"gather {worst} {name} after {origin}, as from a counter", surprise)
 
 
 def _wrapping(misses: Misses, events: dict[str, Mask]) -> Iterator[Pattern]:
     residuals = misses.fit.misses[misses.at] - misses.flip
     for name, rows in events.items():
-        count = misses.since(rows, ~events["rows"]) if misses.rows.reset else np.cumsum(rows) - rows
+        count = since(rows, ~events["rows"], misses.rows.links if misses.rows.reset else FOLLOWS)
         for period in _likely_periods(sums(count[misses.at], residuals)):
-            phase = count % period
-            surprise = misses.worst(phase, len(events) * period**2)[1]
-            yield Pattern(f"repeat every {period} {name}, as from a counter", surprise, phase)
+            surprise = misses.worst(count % period, len(events) * period**2)[1]
+            yield Pattern(f"repeat every {period} {name}, as from a counter", surprise)
 
 
 def _events(fit: Fit) -> dict[str, Mask]:

@@ -1,4 +1,4 @@
-"""A recording in the form that the learner reads."""
+"""A `Recording` as the bare arrays that compiled loops read."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,18 +24,35 @@ Mask = NDArray[np.bool_]
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """The rows whose input is known. A row that was left out becomes a `GAP` before the next."""
+    """Some rows of a recording. Where one was left out, the next follows a `GAP`."""
 
     inputs: Integers  # (rows,): positions in `input_names`
     outputs: Integers  # (rows,): positions in `output_names`, or UNKNOWN
     links: NDArray[np.int8]  # (rows,): FOLLOWS, GAP or START
-    source: Integers  # (rows,): positions in the trace
+    source: Integers  # (rows,): positions in the recording
     input_names: tuple[str, ...]
     output_names: tuple[str, ...]
-    reset: bool  # every START is in the same state
+    reset: bool = False  # every START is in the same state
+
+    @classmethod
+    def of(cls, recording: Recording, reset: bool = False) -> "Rows":
+        """All the rows of `recording`, with its own codes."""
+        inputs, outputs = recording.inputs, recording.outputs
+        links = np.full(len(recording), FOLLOWS, np.int8)
+        links[recording.starts] = START
+        codes = inputs.codes.astype(np.int64), outputs.codes.astype(np.int64)
+        return cls(*codes, links, np.arange(len(links)), inputs.alphabet, outputs.alphabet, reset)
 
     def __len__(self) -> int:
         return len(self.inputs)
+
+    def __getitem__(self, part: slice | Integers) -> "Rows":
+        """These rows. The first of each unbroken run follows a gap, unless it starts an episode."""
+        links = self.links[part].copy()
+        broken = [0] if isinstance(part, slice) else np.diff(part, prepend=-2) != 1
+        links[broken] = np.maximum(links[broken], GAP)
+        inputs, outputs, source = self.inputs[part], self.outputs[part], self.source[part]
+        return replace(self, inputs=inputs, outputs=outputs, links=links, source=source)
 
     @property
     def width(self) -> int:
@@ -60,9 +77,10 @@ class Rows:
     @cached_property
     def pairs(self) -> tuple[Integers, Integers, Integers]:
         """The inputs and the outputs of the distinct pairs, and the pair on each row."""
-        size = len(self.output_names) + 1
-        keys, index = np.unique(self.inputs * size + self.outputs + 1, return_inverse=True)
-        return keys // size, keys % size - 1, index
+        index = renumber(self.inputs * (len(self.output_names) + 1) + self.outputs + 1)
+        example = np.empty(index.max() + 1, np.int64)
+        example[index] = np.arange(len(index))
+        return self.inputs[example], self.outputs[example], index
 
     @cached_property
     def bits(self) -> Mask:
@@ -79,26 +97,24 @@ class Rows:
         start_up = np.minimum(lengths // 100, START_UP) * (not self.reset)
         return np.arange(len(self)) >= np.repeat(starts + start_up, lengths)
 
-    def head(self, count: int) -> "Rows":
-        """The first `count` rows."""
-        fields = ("inputs", "outputs", "links", "source")
-        return replace(self, **{name: getattr(self, name)[:count] for name in fields})
 
+def prepare(recording: Recording, reset: bool) -> Rows:
+    """The rows to learn from: those whose input is known, with only the symbols that occur.
 
-def prepare(trace: Recording, reset: bool) -> Rows:
-    """Check `trace` against the limits, and keep only the rows and symbols that occur."""
-    if len(trace) > MAX_ROWS:
+    Raises:
+        InputError: If the recording passes a limit, or no row has both an input and an output.
+    """
+    if len(recording) > MAX_ROWS:
         raise InputError(
-            f"{len(trace):,} rows pass the limit of {MAX_ROWS:,}; choose some by rows="
+            f"{len(recording):,} rows pass the limit of {MAX_ROWS:,}; choose some by rows="
         )
-    source = np.flatnonzero(trace.inputs.codes != UNKNOWN)
-    if not (trace.outputs.codes[source] != UNKNOWN).any():
+    rows = Rows.of(recording, reset)
+    usable = np.flatnonzero(rows.inputs != UNKNOWN)
+    if not (rows.outputs[usable] != UNKNOWN).any():
         raise InputError("no row has both an input and an output")
-    links = np.where(np.roll(trace.inputs.codes, 1) == UNKNOWN, GAP, FOLLOWS).astype(np.int8)
-    links[trace.starts] = START
-    inputs, input_names = _occurring(trace.inputs, source, "input")
-    outputs, output_names = _occurring(trace.outputs, source, "output")
-    return Rows(inputs, outputs, links[source], source, input_names, output_names, reset)
+    inputs, input_names = _occurring(recording.inputs, usable, "input")
+    outputs, output_names = _occurring(recording.outputs, usable, "output")
+    return Rows(inputs, outputs, rows[usable].links, usable, input_names, output_names, reset)
 
 
 def renumber(labels: Integers) -> Integers:
@@ -111,6 +127,11 @@ def renumber(labels: Integers) -> Integers:
 def sums(groups: Integers, values: NDArray[np.generic], size: int = 0) -> Floats:
     """The sum of `values` in each group, for at least `size` groups."""
     return np.bincount(groups, np.asarray(values, float), size).astype(float, copy=False)
+
+
+def latest(marks: Mask) -> Integers:
+    """(rows,): the last marked row up to each row, or 0."""
+    return np.maximum.accumulate(marks * np.arange(len(marks)))
 
 
 def _occurring(symbols: Symbols, source: Integers, role: str) -> tuple[Integers, tuple[str, ...]]:

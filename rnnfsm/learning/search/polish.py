@@ -5,9 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from rnnfsm.learning.fit import MAX_FLIP, Fit, Tables, harden, lay_over
-from rnnfsm.learning.rivals import replacement_losses, retarget_losses
-from rnnfsm.learning.rows import Floats, Integers, renumber
+from rnnfsm.inference.fit import Fit, Tables, lay_over
+from rnnfsm.inference.noise import MAX_FLIP
+from rnnfsm.inference.rivals import replacement_losses, retarget_losses
+from rnnfsm.inference.rows import Floats, Integers, renumber
+from rnnfsm.learning.propose.tally import likeliest_tables
 
 GAIN = 0.5  # nats that a move must save
 ROUNDS = 8
@@ -32,9 +34,9 @@ def polish(fit: Fit, random: np.random.Generator, goal: float = np.inf) -> Fit:
 
 
 def _recounts(fit: Fit) -> Iterator[Tables]:
-    tables, old = harden(fit.rows, renumber(fit.states)), fit.tables
+    tables, old = likeliest_tables(fit.rows, renumber(fit.states)), fit.tables
     same = np.array_equal(tables.target, old.target) and np.array_equal(tables.output, old.output)
-    if not (same and tables.flip == old.flip):
+    if not (same and tables.noise == old.noise):
         yield tables
 
 
@@ -57,7 +59,7 @@ def _merges(fit: Fit) -> Iterator[Tables]:
         names = np.arange(len(gains))
         for state in np.sort(chosen):
             names[state] = names[heir[state]]
-        yield harden(fit.rows, renumber(names[fit.states]))
+        yield likeliest_tables(fit.rows, renumber(names[fit.states]))
 
 
 def _batches(moves: Integers) -> Iterator[Integers]:

@@ -5,7 +5,9 @@ from functools import cached_property
 import numpy as np
 from scipy.special import gammaln
 
-from rnnfsm.learning.rows import Floats, Integers, Rows, sums
+from rnnfsm.inference.fit import Tables
+from rnnfsm.inference.noise import Noise
+from rnnfsm.inference.rows import START, Floats, Integers, Rows, sums
 
 NARROW = 16  # inputs, up to which the cells of a state are not used to guess each other
 DISCOUNT = 0.75  # taken from each count, so that a row is not its own evidence
@@ -112,6 +114,17 @@ def tally_targets(rows: Rows, labels: Integers) -> Tally:
     """The next states of each state and input."""
     at, size = rows.linked, int(labels.max()) + 1
     return Tally.of(labels[at], rows.inputs[at], labels[at + 1], size, rows.width, size)
+
+
+def likeliest_tables(rows: Rows, labels: Integers) -> Tables:
+    """The commonest output and target of each cell, with the most visited state first."""
+    labels = np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
+    output = tally_outputs(rows, labels).commonest()
+    starts, at = labels[rows.links == START], rows.known
+    initial = int(np.bincount(starts).argmax()) if rows.reset and len(starts) else None
+    misses = np.count_nonzero(output[labels[at], rows.inputs[at]] != rows.outputs[at])
+    noise = Noise((misses + 0.5) / (len(at) + 1), len(rows.output_names))
+    return Tables(tally_targets(rows, labels).commonest(), output, initial, noise)
 
 
 def denoise(outputs: Tally) -> tuple[Tally, float]:

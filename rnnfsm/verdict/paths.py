@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rnnfsm.learning.audit.misses import Misses, Pattern, excess
-from rnnfsm.learning.rows import FOLLOWS, Floats, Integers, renumber
+from rnnfsm.inference.rows import FOLLOWS, Floats, Integers, latest, renumber
+from rnnfsm.verdict.misses import Misses, Pattern, excess
 
 DEPTH = 24  # transitions in the longest path
 
@@ -14,7 +14,7 @@ def path_patterns(misses: Misses) -> Iterator[Pattern]:
     """Paths with and without the steps that stay in place, ending in a state or in a cell."""
     rows = misses.rows
     index = np.arange(len(rows))
-    first = np.maximum.accumulate(np.where(rows.links != FOLLOWS, index, 0))
+    first = latest(rows.links != FOLLOWS)
     for steps in np.ones(len(rows), bool), misses.moved:
         previous = np.append(-1, np.maximum.accumulate(np.where(steps, index, -1))[:-1])
         previous = np.append(np.where(previous < first, -1, previous), -1)  # −1 leads to −1
@@ -47,8 +47,7 @@ def _strongest(misses: Misses, previous: Integers, on_input: bool) -> Pattern:
     strength, depth, row = best
     where = f"at the end of one path of length {depth}" if depth else "in one state"
     where += f", on input {rows.input_names[rows.inputs[row]]}" * on_input
-    clue = _progress(cells, previous, row, depth) if depth else None
-    return Pattern(f"gather {where} (as on row {rows.source[row]:,})", strength, clue)
+    return Pattern(f"gather {where} (as on row {rows.source[row]:,})", strength)
 
 
 def _recurring(misses: Misses, at: Integers, group: Integers, sizes: Integers) -> Floats:
@@ -66,16 +65,3 @@ def _recurring(misses: Misses, at: Integers, group: Integers, sizes: Integers) -
     each = excess(count, sizes[group[first]], misses.flip * share) + np.log(share)
     np.maximum.at(surprise, group[first], each)
     return surprise
-
-
-def _progress(cells: Integers, previous: Integers, row: int, depth: int) -> Integers:
-    """(rows,): how far each row has come along the path of `depth` steps that ends at `row`."""
-    path = []
-    for _ in range(depth):
-        row = previous[row]
-        path.append(cells[row])
-    along, progress = np.ones(len(cells), bool), np.zeros(len(cells), np.int64)
-    for step, cell in enumerate(reversed(path), 1):
-        along = along[previous] & (cells[previous] == cell)
-        progress[along] = step
-    return progress[:-1]

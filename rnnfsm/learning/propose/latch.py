@@ -10,8 +10,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import gammaln
 
-from rnnfsm.learning.rows import FOLLOWS, Floats, Integers, Mask, Rows
-from rnnfsm.learning.tally import denoise, tally_outputs, tally_targets
+from rnnfsm.inference.rows import FOLLOWS, Floats, Integers, Mask, Rows
+from rnnfsm.learning.propose.tally import denoise, tally_outputs, tally_targets
 
 VALUES = 3
 READINGS = 400  # of each outcome, at most

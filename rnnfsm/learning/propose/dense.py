@@ -4,9 +4,9 @@
 
 When each cluster mixes many true states, drawn paths are mostly chance and the faint structure
 in them is lost, so this stage keeps expected counts in dense matrices. Three things make states
-crystallise sooner. The next state may depend on the output. Output probabilities are sharpened,
+pure sooner. The next state may depend on the output. Output probabilities are sharpened,
 because a true state has one output for each input. Transition probabilities are flattened a
-little, which melts those that only fit the noise.
+little, which erodes those that only fit the noise.
 """
 
 from itertools import pairwise
@@ -14,7 +14,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from rnnfsm.learning.rows import FOLLOWS, Integers, Rows, renumber
+from rnnfsm.inference.rows import FOLLOWS, Integers, Rows, renumber
 from rnnlab.monitor import Monitor
 
 MAX_PAIRS = 100  # of input and output: there is a matrix for each
@@ -23,14 +23,14 @@ MARGIN = 10  # rows at either end of a window, whose state it does not show
 MAX_STEPS = 480
 STEP_SIZE = 0.85
 POWER = 3.0
-HEAT = 2.2  # transition probabilities are raised to the power 1 − HEAT / states
+TEMPERING = 2.2  # transition probabilities are raised to the power 1 − TEMPERING / states
 NOISE = 0.06
 CHECK = 10  # steps over which losses are averaged
 
 Array = NDArray[np.float32]
 
 
-def may_crystallise(rows: Rows) -> bool:
+def has_memory(rows: Rows) -> bool:
     """Whether there are few pairs, and the two rows before tell anything about an output.
 
     The second is a χ² test at 4σ. It fails on coin flips and scramblers, and saves their time.
@@ -47,7 +47,7 @@ def may_crystallise(rows: Rows) -> bool:
     return bool(statistic > freedom + 4 * np.sqrt(2 * freedom))
 
 
-def crystallise(
+def sharpen(
     rows: Rows, labels: Integers, effort: float, random: np.random.Generator, monitor: Monitor
 ) -> Integers:
     """Purer labels. A row that the next does not follow counts as a pair of its own."""
@@ -74,13 +74,13 @@ def crystallise(
             counts[kind] += STEP_SIZE * matrix * (before[at].T @ after[at]) + 1e-9
         losses.append(loss)
         monitor.scalar("clusters/loss", loss, step)
-        if len(losses) >= 3 * CHECK and _has_set(losses):
+        if len(losses) >= 3 * CHECK and _has_converged(losses):
             break
     return _likeliest(_matrices(counts, siblings), pairs)
 
 
-def _has_set(losses: list[float]) -> bool:
-    """The loss has fallen steeply, as it does when states crystallise, and then levelled off."""
+def _has_converged(losses: list[float]) -> bool:
+    """The loss has fallen steeply, as it does when states become pure, and then levelled off."""
     first, earlier, last = (
         np.mean(part) for part in (losses[:CHECK], losses[-2 * CHECK : -CHECK], losses[-CHECK:])
     )
@@ -92,8 +92,8 @@ def _matrices(counts: Array, siblings: Array) -> Array:
     output = totals**POWER
     output = output / (siblings @ output) * (1 - NOISE) + NOISE / siblings.sum(axis=1)[:, None]
     size = counts.shape[1]
-    warm = counts ** (1 - HEAT / max(size, 64))
-    return (warm / warm.sum(axis=2, keepdims=True) + 1e-3 / size) * output[..., None]
+    tempered = counts ** (1 - TEMPERING / max(size, 64))
+    return (tempered / tempered.sum(axis=2, keepdims=True) + 1e-3 / size) * output[..., None]
 
 
 def _forward_backward(matrices: Array, symbols: Integers) -> tuple[Array, Array, float]:

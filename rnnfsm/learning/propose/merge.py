@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from rnnfsm.learning.rows import Floats, Integers, Rows, renumber
-from rnnfsm.learning.tally import Tally, denoise, tally_outputs
+from rnnfsm.inference.rows import Floats, Integers, Rows, renumber
+from rnnfsm.learning.propose.tally import Tally, denoise, tally_outputs
 from rnnlab.compiled import kernel
 
 

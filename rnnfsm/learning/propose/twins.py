@@ -10,9 +10,9 @@ from itertools import islice
 
 import numpy as np
 
-from rnnfsm.learning.fit import Fit, Tables
-from rnnfsm.learning.rivals import miss_price, target_losses
-from rnnfsm.learning.rows import FOLLOWS, Floats, Integers
+from rnnfsm.inference.fit import Fit, Tables
+from rnnfsm.inference.rivals import miss_price, target_losses
+from rnnfsm.inference.rows import FOLLOWS, Floats, Integers, latest
 
 MOST = 100
 CLEAR = 60.0  # nats; the states that gain so much get their twins all at once
@@ -29,7 +29,7 @@ def twins(fit: Fit, loop: int | None = None) -> Iterator[Tables]:
     size, kinds = len(tables), len(rows.output_names)
     entered = (fit.states != np.roll(fit.states, 1)) | (rows.links != FOLLOWS)
     entered |= np.roll(rows.inputs, 1) == loop
-    entry = np.maximum.accumulate(entered * np.arange(len(rows)))
+    entry = latest(entered)
     at = rows.linked[rows.links[entry[rows.linked]] == FOLLOWS]
     pairs, group = np.unique(
         fit.cells[at] * tables.target.size + fit.cells[entry[at] - 1], return_inverse=True

@@ -1,0 +1,125 @@
+"""A deterministic machine laid over the rows, and the length of the description that it gives.
+
+length = nats to write the tables − log P(outputs | inputs, tables, noise)
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rnnfsm.inference.filter import LEAK, Filtered, Model, run_filter
+from rnnfsm.inference.length import state_lengths
+from rnnfsm.inference.noise import Noise
+from rnnfsm.inference.rows import FOLLOWS, START, Floats, Integers, Mask, Rows
+from rnnfsm.machine.mealy import UNDEFINED
+from rnnlab.symbols import UNKNOWN
+
+SURE = 0.99
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    """Unlike a `Machine`, a cell may know its output and not its target, or the reverse."""
+
+    target: Integers  # (states, inputs), or UNDEFINED
+    output: Integers  # (states, inputs), or UNDEFINED
+    initial: int | None
+    noise: Noise
+    # (recorded outputs + 1, outputs + 1): which may appear as which, unless each is just itself
+    allows: Mask | None = None
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    @cached_property
+    def lengths(self) -> Floats:
+        """(states,): the nats that each state's part of the tables takes."""
+        return state_lengths(self.target, self.output)
+
+    def agree(self, recorded: Integers, output: Integers) -> Mask:
+        """Whether each output of the tables may appear as the recorded one."""
+        return recorded == output if self.allows is None else self.allows[recorded, output]
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """Tables, and the path through them that the rows took."""
+
+    rows: Rows
+    tables: Tables
+    filtered: Filtered
+
+    @property
+    def states(self) -> Integers:
+        """(rows,): the state before each input, with hindsight."""
+        return self.filtered.states
+
+    @cached_property
+    def sure(self) -> Mask:
+        """(rows,): the rows before already show the state."""
+        return self.filtered.prior_share > SURE
+
+    @cached_property
+    def length(self) -> float:
+        """In nats. A cell without a target leads anywhere once; after that, each use is a slip."""
+        tables, loss = self.tables, -np.log(self.filtered.likelihood).sum()
+        taken = np.bincount(self.cells[self.rows.linked], minlength=tables.target.size)
+        reused = np.maximum(taken[tables.target.ravel() == UNDEFINED] - 1, 0).sum()
+        return float(loss + tables.lengths.sum() - reused * np.log(tables.noise.slip))
+
+    @cached_property
+    def cells(self) -> Integers:
+        """(rows,): the transition taken, as `state * inputs + input`."""
+        return self.states * self.rows.width + self.rows.inputs
+
+    @cached_property
+    def predicted(self) -> Integers:
+        """(rows,): the machine's output, or UNDEFINED."""
+        return self.tables.output.ravel()[self.cells]
+
+    @cached_property
+    def scored(self) -> Mask:
+        """(rows,): there is both a recorded and a predicted output."""
+        return (self.rows.outputs != UNKNOWN) & (self.predicted != UNDEFINED)
+
+    @cached_property
+    def misses(self) -> Mask:
+        """(rows,): the two differ."""
+        return self.scored & ~self.tables.agree(self.rows.outputs, self.predicted)
+
+    @cached_property
+    def flip(self) -> float:
+        """The share of the outputs after start-up that the path misses."""
+        settled = self.rows.settled
+        return float((self.misses & settled).sum() / max((self.scored & settled).sum(), 1))
+
+    @cached_property
+    def slips(self) -> Mask:
+        """(rows,): the state is not the one that the row before leads to."""
+        expected = np.roll(self.tables.target.ravel()[self.cells], 1)
+        expected[(self.rows.links != FOLLOWS) | np.roll(self.filtered.edges != LEAK, 1)] = UNDEFINED
+        if self.tables.initial is not None:
+            expected[self.rows.links == START] = self.tables.initial
+        return (expected != UNDEFINED) & (expected != self.states)
+
+
+def lay_over(rows: Rows, tables: Tables, random: np.random.Generator | None = None) -> Fit:
+    """Follow the rows through the tables; `random` is as for `run_filter`."""
+    size, noise = len(tables), tables.noise
+    pair_input, pair_output, pairs = rows.pairs
+    predicted = tables.output.T[pair_input]
+    emission = noise.emission(tables.agree(pair_output[:, None], predicted))
+    if tables.allows is None:  # an output still to be learned; in a given machine, it is a miss
+        emission[predicted == UNDEFINED] = 1 / noise.outputs
+    emission[pair_output == UNKNOWN] = 1.0
+    opening = np.full((3, size), 1 / size)
+    if tables.initial is not None:
+        opening[START] *= noise.slip
+        opening[START, tables.initial] += 1 - noise.slip
+    target = tables.target.T.ravel()
+    cell = np.flatnonzero(target != UNDEFINED)
+    leak, landing = np.where(target == UNDEFINED, 1.0, noise.slip), opening[[0] * rows.width]
+    edges = cell, target[cell], np.full(len(cell), 1 - noise.slip)
+    model = Model(np.ascontiguousarray(emission), opening, leak, landing, *edges, 2 * noise.slip)
+    return Fit(rows, tables, run_filter(model, pairs, rows.inputs, rows.links, random))

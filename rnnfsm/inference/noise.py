@@ -1,0 +1,25 @@
+"""The noise model: how a recording may differ from what the machine did."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rnnfsm.inference.rows import Floats
+
+MAX_FLIP = 0.2  # a machine that misses more often explains nothing
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Each rate is a probability on every row, independently of the others."""
+
+    flip: float  # the output is wrong
+    outputs: int = 2  # symbols, among which a wrong output is any other alike
+    slip: float = 1e-8  # the state moves to any state, so that one wrong edge does not lose all
+
+    def emission(self, right: NDArray[Any]) -> Floats:
+        """The chance of recording an output that the machine gives with probability `right`."""
+        wrong = self.flip / max(self.outputs - 1, 1)
+        return wrong + np.asarray(right, float) * (1 - self.flip - wrong)

@@ -1,1 +1,0 @@
-"""Tests for structure in a machine's misses. Independent noise has none."""

@@ -1,0 +1,1 @@
+"""Ways to label the rows with states, and to improve such labels."""

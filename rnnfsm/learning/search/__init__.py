@@ -1,0 +1,1 @@
+"""The search for the machine with the shortest description of the rows."""

@@ -1,0 +1,55 @@
+"""The order of work: learn on a few rows, and bring in more only as the machine needs them."""
+
+import numpy as np
+
+from rnnfsm.inference.fit import Fit, lay_over
+from rnnfsm.inference.rows import Rows, renumber
+from rnnfsm.learning.propose.dense import has_memory, sharpen
+from rnnfsm.learning.propose.relabel import history_labels
+from rnnfsm.learning.propose.tally import likeliest_tables
+from rnnfsm.learning.search.moves import USUAL_ROWS, Search
+from rnnfsm.learning.search.polish import polish
+from rnnlab.monitor import Monitor
+
+ROWS_AN_INPUT = 500  # in the first stage, if that is more than USUAL_ROWS
+GROWTH = 10
+RESTART_ROWS = 500_000  # a longer stage only refines the machine that it was given
+CLASSES = 64
+
+
+def grow(rows: Rows, random: np.random.Generator, monitor: Monitor) -> Fit:
+    """The best machine, from searches on ever longer beginnings of the rows."""
+    fit, size = None, max(USUAL_ROWS, ROWS_AN_INPUT * rows.width)
+    while 2 * size < len(rows):
+        fit, size = _stage(rows[:size], fit, 0.3, random, monitor), size * GROWTH
+    return _stage(rows, fit, 1.0, random, monitor)
+
+
+def refit(rows: Rows, fit: Fit, random: np.random.Generator, monitor: Monitor) -> Fit:
+    """The machine of `fit`, improved on a few more rows."""
+    search = _resume(rows, fit, random, monitor)
+    search.improve(0.0 if search.best.poor else 0.25)
+    return search.best.fit
+
+
+def _stage(
+    rows: Rows, last: Fit | None, effort: float, random: np.random.Generator, monitor: Monitor
+) -> Fit:
+    search, dense = _resume(rows, last, random, monitor), False
+    if last is None or (len(rows) <= RESTART_ROWS and not search.converged):
+        search.start_from(history_labels(rows, CLASSES))
+        dense = search.best.poor and has_memory(rows)
+    if dense:
+        labels = history_labels(rows, int(np.clip(len(rows) ** 0.5 * 0.55, CLASSES, 256)))
+        search.start_from(sharpen(rows, labels, effort, random, monitor))
+    search.improve(effort)
+    return search.best.fit
+
+
+def _resume(rows: Rows, last: Fit | None, random: np.random.Generator, monitor: Monitor) -> Search:
+    """A search from the last machine, laid over more rows; at first, from one state."""
+    labels = np.zeros(len(rows), np.int64)
+    if last is not None:
+        labels = renumber(lay_over(rows, last.tables, random).states)
+    fit = polish(lay_over(rows, likeliest_tables(rows, labels), random), random)
+    return Search(fit, random, monitor)
