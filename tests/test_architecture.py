@@ -39,3 +39,17 @@ def test_no_module_imports_a_later_layer(package, stack):
         if name.startswith(("rnnfsm", "estimator")) and layer(name, stack) > layer(module, stack)
     ]
     assert wrong == []
+
+
+@pytest.mark.parametrize(
+    ("folder", "barred"),
+    [
+        ("inference", ("verdict", "learning", "faults", "blind")),
+        ("verdict", ("learning", "faults", "blind")),
+        ("learning/propose", ("verdict", "learning.search")),
+        ("learning/search", ("verdict",)),
+    ],
+)
+def test_the_search_and_the_verdict_know_nothing_of_each_other(folder, barred):
+    names = [name for path in (ROOT / "rnnfsm" / folder).rglob("*.py") for name in imports(path)]
+    assert names and not [n for n in names if n.removeprefix("rnnfsm.").startswith(barred)]
