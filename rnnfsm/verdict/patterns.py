@@ -31,7 +31,7 @@ def stretch_patterns(misses: Misses) -> Iterator[Pattern]:
         inside = best_stretch(missed - level)[1]
         count, rows = int(missed[inside].sum()), max(inside.stop - inside.start, 1)
         rate, elsewhere = misses.rate(rows), (total - count) / max(len(missed) - rows, 1)
-        share = np.minimum(rate * rows / total, 1 - 1e-9)  # of all misses, which tells if it is long
+        share = np.minimum(rate * rows / total, 1 - 1e-9)  # of all the misses
         surprise = max(excess(count, rows, rate)[0], excess(count, total, share)[0])
         kind = "come in a burst of" if 20 * rows < len(missed) else "gather in"
         text = f"{kind} {rows:,} rows ({count / rows:.1%} of them, and {elsewhere:.1%} elsewhere)"
