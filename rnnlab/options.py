@@ -36,6 +36,7 @@ class DataOptions(Options):
     inputs: str | None = option(None, "input columns: names, patterns (u*) or positions from 0")
     outputs: str | None = option(None, "output columns, likewise")
     rows: str | None = option(None, "the part of each file to use, such as 100:5000")
+    time: str | None = option(None, "the time column, if it is not found; none to ignore time")
 
 
 @dataclass
@@ -46,6 +47,7 @@ class CaptureOptions(DataOptions):
     edge: str = option("rising", "the clock's active edge: rising or falling")
     select: str | None = option(None, "keep the stretches where this line is high (~CS: low)")
     episode: str | None = option(None, "cut wherever this column changes")
+    by: str | None = option(None, "rows that share a value in these columns are one episode")
 
 
 def check_names(experiment: str, given: Iterable[str], known: Collection[str]) -> None:

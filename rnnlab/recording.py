@@ -21,6 +21,8 @@ class Recording:
     rows: NDArray[np.int64]  # (rows,): the data row in its file; in a dump, the sample's number
     times: NDArray[Any] | None = None  # (rows,): in `time_unit`; with a clock, of its edge
     time_unit: str = ""  # such as ns; empty if the file does not say
+    clocked: bool = False  # whether each row was sampled just before its time, or holds from it
+    reset: bool = False  # whether the format says that all episodes start in one state
     probability: NDArray[np.float64] | None = None  # (rows,): of input 1, if it was logged
     notes: tuple[str, ...] = ()  # what the user should know about the reading
 

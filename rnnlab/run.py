@@ -19,6 +19,7 @@ from rnnlab.monitor import Item, Monitor
 from rnnlab.options import Options
 from rnnlab.provenance import provenance
 from rnnlab.symbols import Symbols
+from rnnlab.text import to_cell
 
 if TYPE_CHECKING:
     import polars as pl
@@ -90,10 +91,13 @@ class Run(Monitor):
         self.write_text(name, text + "\n")
 
     def write_table(self, name: str, columns: Mapping[str, Any]) -> None:
-        """Write CSV. NaN, None, masked entries and unknown symbols become empty cells."""
+        """Write CSV. NaN, None, masked entries and unknown symbols become empty cells.
+
+        Text that a spreadsheet would evaluate goes behind an apostrophe, which our reader drops.
+        """
         import polars as pl
 
-        frame = pl.DataFrame({title: _cells(values) for title, values in columns.items()})
+        frame = pl.DataFrame({to_cell(title): _cells(values) for title, values in columns.items()})
         with self.files.staged(name) as path, path.open("wb") as file:
             frame.write_csv(file)
 
@@ -123,9 +127,14 @@ def _cells(values: Any) -> "pl.Series":
     import polars as pl
 
     if isinstance(values, Symbols):  # the unknown code, -1, picks the final None
-        return pl.Series([*values.alphabet, None], dtype=pl.String).gather(values.codes)
+        return pl.Series([*map(to_cell, values.alphabet), None], dtype=pl.String).gather(
+            values.codes
+        )
     if isinstance(values, np.ma.MaskedArray):
         return _cells(values.data).scatter(np.flatnonzero(values.mask), None)
     is_objects = isinstance(values, np.ndarray) and values.dtype == object
     series = pl.Series(values.tolist() if is_objects else values, nan_to_null=True)
+    if series.dtype == pl.String:
+        texts = series.drop_nulls().unique()
+        return series.replace(texts, [to_cell(text) for text in texts])
     return series.cast(pl.Int8) if series.dtype == pl.Boolean else series

@@ -14,6 +14,12 @@ from rnnlab.symbols import MAX_SYMBOLS, UNKNOWN, Symbols
 
 Rows = slice | NDArray[Any]  # a slice, positions or a mask
 _LOGIC = re.compile(r"[01xzuXZU]+")
+_DIGITS = {
+    2: re.compile(r"[01]+"),
+    8: re.compile(r"[0-7]+"),
+    10: re.compile(r"[0-9]{1,309}"),  # up to 1,024 bits
+    16: re.compile(r"(?i)(0x)?[0-9a-f]+"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +37,15 @@ class Signal:
         return len(self.codes)
 
     @classmethod
-    def from_texts(cls, name: str, codes: NDArray[Any], texts: Sequence[str]) -> "Signal":
+    def from_texts(
+        cls, name: str, codes: NDArray[Any], texts: Sequence[str], base: int | None = None
+    ) -> "Signal":
         """The signal whose row `t` reads `texts[codes[t]]`. Empty text is unknown.
 
         Among words of bits x, z and u are unknown; among other words they are symbols. Whole
-        numbers, in decimal or hexadecimal, keep their spelling and have bits too.
+        numbers keep their spelling and have bits too; `base` is theirs, if the file states it.
         """
-        is_logic = all(_LOGIC.fullmatch(text) for text in texts if text)
+        is_logic = base in (None, 2) and all(_LOGIC.fullmatch(text) for text in texts if text)
         widths = {len(text) for text in texts if is_logic and text and not text.strip("01")}
         if len(widths) == 1:
             (width,) = widths
@@ -45,7 +53,7 @@ class Signal:
             return cls.from_words(name, codes, words)
         kept = [bool(text) and not (widths and text.strip("01")) for text in texts]
         labels = tuple(text for text, keep in zip(texts, kept, strict=True) if keep)
-        numbers, width = _whole_numbers(labels)
+        numbers, width = _whole_numbers(labels, base)
         ones = pack(numbers, width)
         return cls(name, _keep(codes, kept), width, ones, np.zeros_like(ones), labels)
 
@@ -54,10 +62,11 @@ class Signal:
         """The bus whose row `t` reads `words[codes[t]]`, such as `01x0`, highest bit first."""
         digits = np.array(words, "S")[:, None].view(np.uint8)[:, ::-1]
         bits = np.where(digits == ord("0"), np.int8(0), 2 * (digits == ord("1")).view(np.int8) - 1)
-        return cls._from_bits(name, codes, bits)
+        return cls.from_bits(name, codes, bits)
 
     @classmethod
-    def _from_bits(cls, name: str, codes: NDArray[Any], bits: NDArray[np.int8]) -> "Signal":
+    def from_bits(cls, name: str, codes: NDArray[Any], bits: NDArray[np.int8]) -> "Signal":
+        """The bus whose row `t` holds `bits[codes[t]]`: lowest first, and −1 where unknown."""
         kept = (bits >= 0).any(axis=1)
         both = np.hstack([np.packbits(bits[kept] == v, axis=1, bitorder="little") for v in (1, -1)])
         keys = np.ascontiguousarray(both).view(f"V{both.shape[1]}").ravel()
@@ -93,7 +102,7 @@ class Signal:
         """The bus made of the bits at `positions`, lowest first."""
         low = min(positions)
         bits = self._value_bits(low, max(positions) + 1)[:-1, np.subtract(positions, low)]
-        return self._from_bits(name, self.codes, bits)
+        return self.from_bits(name, self.codes, bits)
 
     def take(self, rows: Rows) -> "Signal":
         """These rows, with the same codes."""
@@ -111,11 +120,12 @@ class Signal:
 
     def _value_bits(self, low: int, stop: int) -> NDArray[np.int8]:
         """(values + 1, bits). The last row, which UNKNOWN picks, is all unknown."""
+        spare = (0, 0), (0, max((stop + 7) // 8 - self.ones.shape[1], 0))
         ones, hidden = (
-            np.unpackbits(table[:, low // 8 : (stop + 7) // 8], axis=1, bitorder="little")
-            for table in (self.ones, self.hidden)
+            np.unpackbits(table[:, low // 8 :], 1, count=stop - low // 8 * 8, bitorder="little")
+            for table in (np.pad(self.ones, spare), np.pad(self.hidden, spare))
         )
-        bits = (ones - hidden).view(np.int8)[:, low % 8 : low % 8 + stop - low]
+        bits = (ones - hidden).view(np.int8)[:, low % 8 :]
         return np.pad(bits, ((0, 1), (0, 0)), constant_values=-1)
 
 
@@ -233,13 +243,11 @@ def _keep(codes: NDArray[Any], kept: ArrayLike) -> NDArray[np.int32]:
     return np.append(np.where(kept, np.cumsum(kept) - 1, UNKNOWN), UNKNOWN).astype(np.int32)[codes]
 
 
-def _whole_numbers(texts: Sequence[str]) -> tuple[list[int], int]:
+def _whole_numbers(texts: Sequence[str], base: int | None) -> tuple[list[int], int]:
     """The numbers that `texts` spell, and their width; a width of 0 unless all are numbers."""
-    if texts and all(re.fullmatch(r"[0-9]{1,309}", text) for text in texts):
-        numbers = [int(text) for text in texts]
-        return numbers, max(max(numbers).bit_length(), 1)
-    lengths = {len(text.lower().removeprefix("0x")) for text in texts}
-    is_hex = all(re.fullmatch(r"(?i)(0x)?[0-9a-f]+", text) for text in texts)
-    if is_hex and any(text[0].isdigit() for text in texts):
-        return [int(text, 16) for text in texts], 4 * max(lengths)
+    for radix in [base] if base else [10, 16]:
+        if any(text[0].isdigit() for text in texts) and all(map(_DIGITS[radix].fullmatch, texts)):
+            numbers = [int(text, radix) for text in texts]
+            digits = max(len(text.lower().removeprefix("0x")) for text in texts)
+            return numbers, 4 * digits if radix == 16 else max(max(numbers).bit_length(), 1)
     return [0] * len(texts), 0

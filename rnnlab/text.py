@@ -1,11 +1,14 @@
-"""Users' text files."""
+"""Users' text: reading their files, and keeping their words from being run as formulas."""
 
 import json
+import re
 from pathlib import Path
 
 from rnnlab.errors import InputError
 
 MAX_BYTES = 2_000_000_000
+_FORMULA = re.compile(r"'*\s*[-+=@].", re.DOTALL)
+_SIGNED_NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 def check_file(path: str | Path) -> Path:
@@ -26,3 +29,13 @@ def read_text(path: str | Path, *, errors: str = "strict") -> str:
         return Path(path).read_text(json.detect_encoding(start), errors)
     except UnicodeError:
         raise InputError(f"{path} is not UTF-8 or UTF-16 text; save it as UTF-8") from None
+
+
+def to_cell(text: str) -> str:
+    """`text` for a CSV file: behind an apostrophe, if a spreadsheet would evaluate it."""
+    return "'" + text if _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text) else text
+
+
+def from_cell(cell: str) -> str:
+    """The inverse of `to_cell`."""
+    return cell[1:] if cell.startswith("'") and to_cell(cell[1:]) == cell else cell

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,20 +11,21 @@ from numpy.typing import NDArray
 
 from rnnlab.errors import InputError
 from rnnlab.reading.layout import SAMPLE_LINES, Layout, find_layout
-from rnnlab.reading.table import Column, check_length
-from rnnlab.text import read_text
+from rnnlab.reading.table import HEAD, Column, Table, check_length
+from rnnlab.text import from_cell
 
 _QUOTE, _NEWLINE = b'"\n'
 _TOTALS = re.compile(rb'\n\W*((grand )?totals?|summe|average|mean)[":,;| \t]+[-\d].*[\s,;]*$', re.I)
 
 
-class DelimitedTable:
+class DelimitedTable(Table):
     """Cells stay text until a reader asks for numbers, so that `01` stays `01`."""
 
-    def __init__(self, source: Path, wanted: Sequence[str]) -> None:
+    def __init__(self, source: Path, text: bytes, wanted: Sequence[str], symbols: bool) -> None:
         self.source = source
-        layout, body = _split_off_header(source, wanted)
-        self.names: Sequence[str] = layout.names
+        layout, body = _split_off_header(source, text, wanted, symbols)
+        self.names = [from_cell(name) for name in layout.names]
+        self._units = dict(enumerate(layout.units))
         self._header = layout.header
         self._separator = layout.separator
         self._body = _single_spaced(body) if layout.separator == " " else body
@@ -35,24 +37,33 @@ class DelimitedTable:
             raise InputError(f"{source}, after line {lines.max(initial=1)}: a quote is not closed")
         check_length(source, len(self._lines))
         self._check_widths(fields[filled], layout.width)
-        if total := _TOTALS.search(self._body[-4096:]):
+        if (total := _TOTALS.search(self._body[-4096:])) and self._body.count(total[1]) == 1:
             raise InputError(
                 f"{source}, line {self._lines[-1]}: {total[1].decode()!r} is not a sample;"
                 " delete that line"
             )
 
     def load(self, columns: Sequence[int]) -> list[Column]:
-        cells = self._parse(columns)
-        loaded = [
-            Column(self.source, self.names[i], cells[i], self._lines, "line", self._separator)
-            for i in columns
-        ]
-        if self._header and len(cells) > 1:
+        loaded = self._columns(columns, len(self._lines))
+        if self._header and len({*columns}) > 1:
             echo = pl.select(pl.all_horizontal(c.cells == c.name for c in loaded)).to_series()
             loaded[0].refuse(echo, "repeats the header; give each recording a file of its own")
         return loaded
 
-    def _parse(self, columns: Sequence[int]) -> dict[int, pl.Series]:
+    def heads(self, columns: Sequence[int]) -> list[Column]:
+        return self._columns(columns, min(HEAD, len(self._lines))) if columns else []
+
+    def _columns(self, columns: Sequence[int], rows: int) -> list[Column]:
+        cells, lines = self._parse(columns, rows), self._lines[:rows]
+        blank = Column(self.source, "", pl.Series(), lines, "line", separator=self._separator)
+        return [
+            replace(blank, name=self.names[i], cells=cells[i], unit=self._units.get(i, ""))
+            for i in columns
+        ]
+
+    def _parse(self, columns: Sequence[int], rows: int) -> dict[int, pl.Series]:
+        records = len(self._filled) if rows == len(self._lines) else self._filled.nonzero()[0][rows]
+        filled = self._filled[:records]
         scan = pl.scan_csv(
             self._body,
             has_header=False,
@@ -60,15 +71,16 @@ class DelimitedTable:
             schema={str(i): pl.String for i in range(self._width)},
             missing_columns="insert",
             truncate_ragged_lines=True,
+            n_rows=None if rows == len(self._lines) else int(records),
         )
         padded = any(mark in self._body for mark in set(b' \t"\xa0') - {ord(self._separator)})
         cells = [pl.col(str(i)) for i in dict.fromkeys(columns)]
         try:
             frame = scan.select(map(_unpadded, cells) if padded else cells).collect()
-            frame = frame if self._filled.all() else frame.filter(self._filled)
+            frame = frame if filled.all() else frame.filter(filled)
         except pl.exceptions.PolarsError:
             frame = pl.DataFrame()
-        if len(frame) != len(self._lines):
+        if len(frame) != rows:
             raise InputError(f"{self.source} has quotes inside cells; quote whole cells only")
         return {int(series.name): series for series in frame}
 
@@ -77,7 +89,7 @@ class DelimitedTable:
         wrong = fields < min(usual, len(self.names))
         for extra in range(len(self.names), min(self._width, len(self.names) + 8)):
             if (longer := fields > max(usual, extra)).any():
-                wrong |= longer & self._parse([extra])[extra].is_not_null().to_numpy()
+                wrong |= longer & self._parse([extra], len(fields))[extra].is_not_null().to_numpy()
         if wrong.any():
             row = wrong.argmax()
             raise InputError(
@@ -86,21 +98,21 @@ class DelimitedTable:
             )
 
 
-def _split_off_header(source: Path, wanted: Sequence[str]) -> tuple[Layout, bytes]:
-    # A stray byte in a unit or a remark is harmless; where it matters, it is refused later.
-    text = read_text(source, errors="replace").encode()
+def _split_off_header(
+    source: Path, text: bytes, wanted: Sequence[str], symbols: bool
+) -> tuple[Layout, bytes]:
     if b"\0" in text[:4096]:
-        raise InputError(f"{source} is not a table of text, nor named .vcd, .fst, .mat or .npz")
+        raise InputError(f"{source} is not a table of text, nor named as another format is")
     head = re.match(rb"(\n*[^\n]*){0,%d}" % SAMPLE_LINES, text)
     lines = head[0].split(b"\n") if head else []
-    layout = find_layout([line.decode() for line in lines], wanted)
+    layout = find_layout([line.decode() for line in lines], wanted, symbols)
     if layout is None:
         raise InputError(f"{source} is empty")
     if layout.header and not layout.aligned:
         raise InputError(
-            f"{source}, line {layout.header.start + 1}: the header has {layout.header.used} fields"
-            f" but the data have {layout.width}; name every column, and use semicolons between"
-            " numbers that have decimal commas"
+            f"{source}, line {layout.header.line + 1}: the header has {layout.header.used} fields"
+            f" but the data have {layout.width}; name every column, that of row names too, and"
+            " use semicolons between numbers that have decimal commas"
         )
     body = text[sum(len(line) + 1 for line in lines[: layout.start]) :]
     return layout, body if body.endswith(b"\n") else body + b"\n"
@@ -125,7 +137,7 @@ def _scan(
     starts = np.append(0, ends + 1)[:-1]
     fields = np.diff(np.searchsorted(separators, ends), prepend=0) + 1
     ink = (data > ord(" ")) & (data != ord(separator)) & (data != _QUOTE)
-    remark = (data[starts] == ord("#")) & (fields == 1)
+    remark = (data[starts] == ord("#")) & (fields == 1) & (fields.max(initial=0) > 1)
     return lines, fields, np.logical_or.reduceat(ink, starts) & ~remark
 
 

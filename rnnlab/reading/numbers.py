@@ -1,5 +1,7 @@
 """Cells as numbers, however their decimals and thousands are marked."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -9,19 +11,55 @@ from rnnlab.reading.table import Column
 MISSING = ("nan", "-nan", "na", "n/a", "#n/a", "null", "none")
 LARGEST = 1e30  # instruments write 9.9e37 for an overload
 _TRUTH = {"true": "1", "false": "0"}
+# What historians, instruments and spreadsheets write in place of a reading.
+_MARKER_WORDS = (
+    r"(?i)^(bad( input| value| quality)?|no (data|sample|result)|i/o timeout|comm fail|shutdown"
+    r"|pt created|calc failed|scan off|intf shut|configure|invalid|missing|err(or)?|ovf|overload"
+    r"|(over|under) ?(range|flow)|#[a-z/0]+[!?]|-+|\?+|\*+|#+)$"
+)
+_MARKER_NUMBERS = [
+    *(sign * nines for nines in (999, 999.9, 9999, 9999.9, 99999, 999999) for sign in (-1, 1)),
+    *(-999.25, -999.99, -9999.99, -32768, -32767, 32767, 65535, -(2**31), 2**31 - 1),
+]
 
 
 def to_numbers(column: Column) -> NDArray[np.float64]:
     """The column's numbers, NaN where a cell is empty; anything else is refused by its place."""
+    if column.bus is not None or column.base not in (None, 10):
+        signal = column.signal()
+        if signal.width and (column.bus is None or signal.labels is None):
+            return np.where(signal.known, signal.values.astype(float), np.nan)
+        cells = pl.Series([*(signal.labels or ()), None], dtype=pl.String).gather(signal.codes)
+        column = replace(column, cells=cells, bus=None)
     numbers = column.cells.cast(pl.Float64, strict=False)
     if numbers.null_count() > column.cells.null_count():
         text = column.cells.cast(pl.String).str.to_lowercase().str.replace("−", "-")
         text = text.replace(_TRUTH).replace(MISSING, None)
         numbers = _with_decimal_points(column, text).cast(pl.Float64, strict=False)
         column.refuse(numbers.is_null() & text.is_not_null(), "is not a number")
-    overflow = numbers.fill_nan(0).abs() > LARGEST
-    column.refuse(overflow, "is not a finite measurement; if it marks an overload, empty the cell")
     return numbers.to_numpy()
+
+
+def to_readings(column: Column) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """The column's numbers, and where a marker stands in place of a reading: there they are NaN.
+
+    A number such as −9999 is a marker only if it lies far outside the column's other values.
+    """
+    marked = np.zeros(len(column), bool)
+    cells = column.cells
+    if cells.dtype == pl.String and cells.cast(pl.Float64, strict=False).has_nulls():
+        words = cells.str.contains(_MARKER_WORDS).fill_null(False)
+        marked, column = words.to_numpy(), replace(column, cells=cells.set(words, None))
+    numbers = to_numbers(column)
+    marked = marked | (np.abs(numbers) > LARGEST)
+    suspects = np.isin(numbers, _MARKER_NUMBERS)
+    others = numbers[~(suspects | marked | np.isnan(numbers))] if suspects.any() else numbers[:0]
+    if len(others):
+        span = np.ptp(others)
+        far = np.abs(numbers - others.mean()) > 3 * span
+        # An input that steps between 0 and 65535 has nothing else to compare with.
+        marked |= suspects & far & ((span > 0) | (suspects.mean() < 0.05) | (numbers < 0))
+    return np.where(marked, np.nan, numbers), marked
 
 
 def _with_decimal_points(column: Column, text: pl.Series) -> pl.Series:

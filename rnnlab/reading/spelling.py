@@ -1,6 +1,7 @@
 """Columns as signals, spelled as they were recorded."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import polars as pl
 
@@ -23,17 +24,26 @@ def to_signals(files: Sequence[Sequence[Column]], option: str) -> Signals:
 
 
 def _signal(parts: Sequence[Column]) -> Signal:
-    cells = pl.concat([part.cells.cast(pl.String).alias("") for part in parts])
-    values = cells.drop_nulls().unique().sort()
-    if values.str.contains("\ufffd").any():
-        raise InputError(f"{parts[0].source} is not UTF-8 or UTF-16 text; save it as UTF-8")
-    _refuse_stray_spellings(parts, cells, values)
-    codes = cells.cast(pl.Enum(values)).to_physical().cast(pl.Int32).fill_null(UNKNOWN).to_numpy()
-    is_bus = parts[0].unit == "time" and len(values) and values.str.contains("^[01xzu]+$").all()
-    return (Signal.from_words if is_bus else Signal.from_texts)(parts[0].name, codes, list(values))
+    if len(parts) > 1 and any(part.bus is not None for part in parts):
+        parts = [_as_text(part) for part in parts]
+    whole = parts[0]
+    if len(parts) > 1:
+        whole = replace(whole, cells=pl.concat([p.cells.cast(pl.String).alias("") for p in parts]))
+    signal = whole.signal()
+    if whole.bus is None and not signal.width:
+        _refuse_stray_spellings(parts, whole.cells.cast(pl.String), signal.labels or ())
+    return signal
 
 
-def _refuse_stray_spellings(parts: Sequence[Column], cells: pl.Series, values: pl.Series) -> None:
+def _as_text(column: Column) -> Column:
+    signal = column.signal()
+    texts = pl.Series([*map(signal.spell, range(len(signal.ones))), None], dtype=pl.String)
+    return replace(column, cells=texts.gather(signal.codes), bus=None)
+
+
+def _refuse_stray_spellings(
+    parts: Sequence[Column], cells: pl.Series, values: Sequence[str]
+) -> None:
     """`ack` now and then among `ACK` may be a slip or another symbol; only the user knows."""
     if len(set(map(fold, values))) == len(values):
         return

@@ -1,95 +1,178 @@
-"""Time columns: finding one, reading it, and refusing rows that are lost or out of order."""
+"""Find the column that holds a table's time, by its name or by its values, and read it."""
 
 import re
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from rnnlab.errors import InputError
-from rnnlab.reading.names import fold
+from rnnlab.reading.dates import has_clock, is_calendar, to_seconds
+from rnnlab.reading.names import find_column, fold
 from rnnlab.reading.numbers import to_numbers
 from rnnlab.reading.table import Column, Table
 
+SECONDS = {"fs": 1e-15, "ps": 1e-12, "ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
+MAX_UNNAMED = 64  # columns that are tried although their names say nothing
 _TIME_NAME = re.compile(
-    r"(t|(date|elapsed|rel|abs)?[ _/]?times?([ _]?stamp)?|zeit|(milli|micro|nano)?sec(ond)?s?)"
-    r"(_[mµμun]?s(ec)?|_min|_h| ?[(\[/].*)?"
+    r"(.*\.)?((date|elapsed|rel|abs)?[ _/]?times?([ _]?stamp)?|date|datum|(uhr)?zeit|tout"
+    r"|(milli|micro|nano)?sec(ond)?s?)(_[mμun]?s(ec)?|_min|_h| ?[(\[/].*)?"
 )
-_SECONDS = {"ps": 1e-12, "ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1.0}
-_DAY = 86_400
+_TIME_HINT = re.compile(
+    r"time|zeit|temps|tiempo|tempo|tijd|czas|时间|時間|время|stamp|date|epoch|utc|elapsed|hour"
+    r"|(?<![a-z])(t|ts|tt|tid|[mμun]?s|secs?|min(utes?)?|days?|millis|micros)(?![a-z])"
+)
+_UNITS = {
+    r"ps|picosec\w*": "ps",
+    r"ns|nanosec\w*": "ns",
+    r"[uμ]s(ec)?|micros\w*": "us",
+    r"ms(ec)?|millis\w*": "ms",
+    r"s|secs?|seconds?": "s",
+    r"min|minutes?": "min",
+    r"h|hrs?|hours?": "h",
+}
 
 
-def find_time(table: Table, used: Collection[int]) -> int | None:
-    """The first column whose name says that it holds the time, unless it is in use as a signal."""
-    spare = (i for i in range(len(table.names)) if i not in used)
-    return next((i for i in spare if _TIME_NAME.fullmatch(fold(table.names[i]))), None)
+@dataclass(frozen=True)
+class Times:
+    """The time of each row."""
+
+    column: Column  # as written, for messages
+    values: NDArray[Any]  # (rows,): NaN where a cell is empty
+    unit: str = ""
+    origin: date | None = None  # if the values are seconds from this day's midnight
+    note: str = ""
+
+    def take(self, rows: slice | NDArray[np.int64]) -> "Times":
+        return replace(self, column=self.column.take(rows), values=self.values[rows])
+
+    def fault(self, row: int, what: str, remedy: str) -> InputError:
+        """The error for the step after `row`."""
+        step = f"from {self.column.text(row)} to {self.column.text(row + 1)}"
+        ignore = "time=none takes the rows as they stand"
+        return self.column.fault(row + 1, f"{what}, {step}; {remedy} ({ignore})")
+
+    def check_order(self, linked: NDArray[np.bool_] | bool = True) -> None:
+        """Refuse a step back between rows that are `linked`."""
+        steps = np.diff(self.values)
+        if (back := (steps < 0) & linked).any():
+            remedy = "take one stretch with rows=, or give each stretch a file of its own"
+            if back.sum() > ((steps > 0) & linked).sum():
+                remedy = "sort the rows with the oldest first"
+            raise self.fault(int(back.argmax()), "time runs backwards", remedy)
 
 
-def time_steps(column: Column) -> NDArray[np.float64] | None:
-    """The time from each row to the next, or None if the column is not a time after all."""
-    text = column.cells.cast(pl.String)
-    first = str(text.drop_nulls().first())
+def dump_times(table: Table, column: Column, ticks: NDArray[np.int64]) -> Times:
+    """The times `ticks` of a dump, which `column` comes from."""
+    length, unit = table.tick or (1, "")
+    shown = Column(column.source, "time", pl.Series(ticks), ticks, "time")
+    return Times(shown, ticks if length == 1 else ticks * length, unit)
+
+
+def find_times(
+    table: Table, used: Collection[int], length: int, *, asked: str | None, even: bool
+) -> Times | None:
+    """The times of a table's `length` rows: from the column `asked`, or the likeliest one.
+
+    A column outside `used` is a time if its name says so, or if it holds dates that keep one
+    direction. Where rows should be `even`, so is a column of numbers that steadily rises or falls.
+    """
+    if asked:
+        if fold(asked) == "none":
+            return None
+        position = find_column(table, asked, "time").column
+        return _read(table.load([*used, position])[-1])
+    spare = [i for i in range(len(table.names)) if i not in used]
+    spare = [i for i in spare if i < MAX_UNNAMED or _TIME_HINT.search(fold(table.names[i]))]
+    heads = dict(zip(spare, table.heads(spare), strict=True))
+    early = {i: _try_read(head) for i, head in heads.items()}
+    index = early.get(0)
+    leading = 1 if index and (np.diff(index.values) == 1).all() else 0  # past a row counter
+    merits = {i: _merit(heads[i], early[i], i <= leading, even) for i in spare}
+    for i in sorted(filter(merits.get, spare), key=merits.__getitem__, reverse=True):
+        (column,) = table.load([i])
+        if len(column) != length:
+            continue
+        if is_calendar(_first(column)):
+            column = _with_other_half(table, column, heads)
+        times = _try_read(column)
+        if _merit(column, times, i <= leading, even):
+            return times or _read(column)
+    return None
+
+
+def _merit(column: Column, times: Times | None, leads: bool, even: bool) -> tuple[float, ...]:
+    """How surely the column is the time, and how finely; empty if it is not."""
+    name = fold(column.name)
+    is_named = bool(_TIME_NAME.fullmatch(name))
+    if times is None:  # a plant's time that cannot be read must not pass unchecked
+        return (0,) if is_named and even and re.search(r"\d", _first(column)) else ()
+    steps = np.diff(times.values[~np.isnan(times.values)])
+    up, down = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    moving, steady = max(up, down) / max(len(steps), 1), min(up, down) <= 0.1 * max(up, down)
+    if is_named or is_calendar(_first(column)):
+        return (3, moving) if (is_named and even) or (steady and (is_named or moving)) else ()
+    if _TIME_HINT.search(name) and moving >= 0.75 and steady:
+        return 2, moving
+    if not even or len(steps) < 9 or moving < 0.9:
+        return ()
+    usual = np.median(steps)
+    regular = np.mean(np.abs(steps - usual) <= 0.1 * abs(usual))
+    is_time = regular >= 0.8 or (leads and moving >= 0.98)
+    return (1, bool((steps != 1).any())) if is_time else ()  # a row counter comes last
+
+
+def _with_other_half(table: Table, column: Column, heads: dict[int, Column]) -> Column:
+    """A date, or a time of day, joined with the column that holds the other."""
+    is_clock = has_clock(_first(column))
+    if is_clock and is_calendar(re.sub(r"\d+:\d\d\S*", "", _first(column))):
+        return column  # it has both
+    for i, head in heads.items():
+        if is_calendar(text := _first(head)) and has_clock(text) != is_clock and _try_read(head):
+            (other,) = table.load([i])
+            day, clock = (other, column) if is_clock else (column, other)
+            if len(other) == len(column):
+                cells = day.cells.cast(pl.String).forward_fill() + " " + clock.cells
+                return replace(column, cells=cells)
+    return column
+
+
+def _first(column: Column) -> str:
+    return str(column.cells.first(ignore_nulls=True))
+
+
+def _try_read(column: Column) -> Times | None:
     try:
-        if re.search(r"\d:\d\d", first):
-            return _clock_steps(text)
-        if re.fullmatch(r"\d{4}-\d\d-\d\d", first):
-            return np.diff(text.str.to_date("%Y-%m-%d").cast(pl.Float64).to_numpy())
-        if re.search(r"\d ?[pnuµμm]?s$", first):  # 4.860 530 ms
-            unit = text.str.extract(r"([pnuµμm]?s)$").replace_strict(_SECONDS, default=None)
-            digits = text.str.replace_all(r"[\spnuµμms]", "").str.replace(",", ".")
-            return np.diff(to_numbers(replace(column, cells=digits)) * unit.to_numpy())
-    except pl.exceptions.PolarsError:
+        return _read(column) if column.cells.null_count() <= len(column) / 2 else None
+    except InputError:
         return None
-    # A few words among numbers, such as a row of totals, are a fault; many make it a label.
-    numeric = text.head(100).str.contains(r"^[-+]?[\d.,]+([eE][-+]?\d+)?$").sum()
-    return np.diff(to_numbers(column)) if numeric >= 0.8 * min(len(text), 100) else None
 
 
-def _clock_steps(text: pl.Series) -> NDArray[np.float64]:
-    """Steps between ISO times; for other forms, whose dates are ambiguous, between times of day."""
-    parts = text.str.extract_groups(
-        r"(?i)(\d{4}-\d\d-\d\d)?[ T]?(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?([ap]m)?"
-        r"(?:([-+]\d\d):?\d\d$)?"
-    ).struct.unnest()
-    date, *clock, half, zone = parts
-    hour, minute, second = (part.str.replace(",", ".").cast(pl.Float64) for part in clock)
-    hours = (hour - zone.cast(pl.Float64).fill_null(0)).to_numpy()
-    steps = np.diff(3600 * hours + 60 * minute.to_numpy() + second.fill_null(0).to_numpy())
-    if date.null_count() == 0 and half.is_null().all():
-        return steps + _DAY * np.diff(date.str.to_date("%Y-%m-%d").cast(pl.Float64).to_numpy())
-    period = _DAY if half.is_null().all() else _DAY / 2
-    return (steps + period / 4) % period - period / 4
-
-
-def check_order(column: Column, steps: NDArray[np.float64]) -> None:
-    if (back := np.flatnonzero(steps < 0)).size:
-        raise _jump(column, int(back[0]), "time runs backwards")
-
-
-def check_even(column: Column, steps: NDArray[np.float64]) -> None:
-    """Refuse lost or repeated samples. Jitter passes, as do times that are written coarsely."""
-    check_order(column, steps)
-    if not (steps > 0).any():
-        return
-    usual = np.median(steps[steps > 0])
-    # One late sample makes a long step, but the next step makes up for it.
-    lost = (steps > 1.5 * usual) & (steps + np.append(steps[1:], usual) > 2.5 * usual)
-    if lost.any():
-        row = int(lost.argmax())
-        raise _jump(column, row, f"time jumps by {steps[row] / usual:.3g} of its usual steps")
-    if 0 < (repeated := steps == 0).mean() < 0.1:
-        raise _jump(column, int(repeated.argmax()), "time stands still")
-
-
-def counts_rows(steps: NDArray[np.float64]) -> bool:
-    """Whether a column with no telling name rises so evenly that it must be a time."""
-    usual = np.median(steps) if len(steps) >= 10 else 0
-    return bool(usual > 0 and np.mean(np.abs(steps - usual) < 0.1 * usual) >= 0.9)
-
-
-def _jump(column: Column, row: int, what: str) -> InputError:
-    before, after = column.cells[row], column.cells[row + 1]
-    remedy = "take one stretch with rows=, or give each stretch a file of its own"
-    return column.fault(row + 1, f"{what}, from {before} to {after}; {remedy}")
+def _read(column: Column) -> Times:
+    first = _first(column)
+    try:
+        if is_calendar(first):
+            seconds, origin, note = to_seconds(column.cells.cast(pl.String))
+            return Times(column, seconds, "s", origin, note and f"{column.source}: {note}")
+    except (ValueError, pl.exceptions.PolarsError):
+        pass  # it may still be a number, such as 20240000
+    try:
+        if re.search(r"\d ?[fpnuµμm]?s$", first):  # 4.860 530 ms
+            text = column.cells.str.replace("[µμ]", "u")
+            unit = text.str.extract(r"([fpnum]?s)$").replace_strict(SECONDS, default=None)
+            digits = text.str.replace_all(r"[\sfpnums]", "").str.replace(",", ".")
+            return Times(column, to_numbers(replace(column, cells=digits)) * unit.to_numpy(), "s")
+        values = to_numbers(column)
+        column.refuse(pl.Series(np.isinf(values)), "is not a time")
+    except InputError as error:
+        message = str(error).replace("a number", "a time")
+        raise InputError(
+            f"{message}; name the time with time=, or ignore it with time=none"
+        ) from None
+    words = re.findall(r"[^\W\d_]+", fold(f"{column.name} {column.unit}"))
+    units = (u for word in words[::-1] for form, u in _UNITS.items() if re.fullmatch(form, word))
+    return Times(column, values, next(units, ""))

@@ -9,6 +9,8 @@ import pytest
 from rnnlab.captures import read_capture
 from rnnlab.errors import InputError
 from rnnlab.options import CaptureOptions
+from rnnlab.recording import as_signals
+from rnnlab.run import Run
 
 A, Y = np.random.default_rng(0).integers(0, 2, (2, 40)).astype(str).tolist()
 HEADER = """$timescale 244 ns $end
@@ -154,3 +156,115 @@ def test_a_timestamp_as_input_is_refused_by_name(read):
 def test_a_stray_spelling_is_named(read):
     with pytest.raises(InputError, match=r"line 12.*'ack' is elsewhere spelled 'ACK'"):
         read("a,y\n" + "ACK,0\n" * 10 + "ack,1\n")
+
+
+@pytest.mark.parametrize("columns", [("a", "y"), ("0", "1")])
+@pytest.mark.parametrize("lead", [1, 3])
+def test_words_above_numbers_are_data(read, columns, lead):
+    text = "a,y\n" + "GET,timeout\n" * lead + "GET,200\nPUT,404\n" * 20
+    outputs = spelled(read(text, ".csv", *columns).outputs)
+    assert outputs == ["timeout"] * lead + ["200", "404"] * 20
+
+
+def test_a_first_word_that_never_returns_is_data(read):
+    assert spelled(read("a,y\nHELLO,busy\n" + "GET,0\nPUT,1\n" * 20).inputs)[0] == "HELLO"
+
+
+@pytest.mark.parametrize(("head", "time"), [("a,y\nV,V\n", ""), ("t,a,y\ns,in,out\n", "{},")])
+def test_a_row_of_units_is_not(read, head, time):
+    rows = [f"{time.format(k)}{a},{y}\n" for k, (a, y) in enumerate(zip(A, Y, strict=True))]
+    assert spelled(read(head + "".join(rows)).inputs) == A
+
+
+@pytest.mark.parametrize("header", ["cmd,reply\n", ""])
+@pytest.mark.parametrize("separator", ",;\t")
+def test_blanks_inside_cells_do_not_separate(read, header, separator):
+    text = (header + "READ 1,NAK 0\nREAD 2,ACK 0\n" * 5).replace(",", separator)
+    assert spelled(read(text, inputs="0", outputs="1").inputs) == ["READ 1", "READ 2"] * 5
+
+
+@pytest.mark.parametrize("column", ["event", "0"])
+def test_one_column_of_events(read, column):
+    events = ["EHLO 250", "#quit 221"] * 5
+    capture = read("\n".join(["event", *events]), inputs=None, outputs=column)
+    assert (bool(capture.inputs), spelled(capture.outputs)) == (False, events)
+
+
+@pytest.mark.parametrize("has_header", [True, False])
+@pytest.mark.parametrize(("time", "trigger"), [(1, 1), (1, 0), (0, 1)])
+def test_sigrok_time_and_trigger_columns(read, time, trigger, has_header):
+    header = "microseconds," * time + "logic,logic,logic" + ",Trigger" * trigger
+    rows = oversampled().splitlines()[1:]
+    rows = [f"{k}," * time + row + ",0" * trigger for k, row in enumerate(rows)]
+    text = "\n".join(["; Channels (3/8): CLK, a, y", *[header] * has_header, *rows])
+    capture = read(text, clock="CLK")
+    assert (spelled(capture.inputs), spelled(capture.outputs)) == (A, Y)
+    if time and has_header:
+        assert (capture.times[:2].tolist(), capture.time_unit) == ([2, 6], "us")
+
+
+def test_a_logic_analysers_buses_have_their_radix(read):
+    text = "Sample,TRIGGER,top/req[11:4],top/gnt[3:0]\nRadix - UNSIGNED,UNSIGNED,HEX,HEX\n"
+    text += "0,1,10,a\n1,0,11,3\n2,0,01,f\n"
+    capture = read(text, inputs="req", outputs="gnt[3:2]")
+    assert spelled(capture.inputs) == ["10", "11", "01"]
+    assert spelled(capture.outputs) == ["10", "00", "11"]
+    assert spelled(read(text, inputs="req[8:4]", outputs="gnt").inputs) == [
+        "10000",
+        "10001",
+        "00001",
+    ]
+
+
+def test_parts_of_a_bus_in_a_table(read):
+    text = "bits,number,q[0],q[1],q[2],y\n0110,5,1,0,0,0\n10x1,12,1,1,0,1\n"
+    for inputs, symbols in {
+        "bits[3:2],bits[0]": ["010", "101"],
+        "number[7],number[3:2]": ["001", "011"],
+        "q[1:0]": ["01", "11"],
+    }.items():
+        assert spelled(read(text, inputs=inputs).inputs) == symbols
+    for inputs, message in {"bits[4]": "outside the bits", "bits,bits[0]": "named twice"}.items():
+        with pytest.raises(InputError, match=message):
+            read(text, inputs=inputs)
+
+
+def test_interleaved_connections(read):
+    text = "id,port,a,y\n7,1,a,0\n3,1,b,0\n7,1,c,1\n7,2,d,1\n3,1,e,1\n"
+    capture = read(text, by="id,port")
+    assert (spelled(capture.inputs), capture.starts.tolist()) == ([*"acbed"], [0, 2, 4])
+    assert capture.rows.tolist() == [0, 2, 1, 4, 3]
+    with pytest.raises(InputError, match=r"line 4.*'7' comes back.*by=id"):
+        read(text, episode="id")
+    assert read(text, episode="id", by="none").starts.tolist() == [0, 1, 2, 4]
+
+
+@pytest.mark.parametrize("name", ["time", "When", "t_ms"])
+def test_a_log_with_the_newest_row_first_is_refused(read, name):
+    spell = "{}" if name != "When" else "Mar 5 10:00:{:02d}"
+    rows = [f"{spell.format(40 - k)},{a},{y}\n" for k, (a, y) in enumerate(zip(A, Y, strict=True))]
+    with pytest.raises(InputError, match="oldest first"):
+        read(f"{name},a,y\n" + "".join(rows))
+
+
+def test_abbadingo(read):
+    text = "4 2\n1 2 a b\n0 1 b\n1 0\n-1 3 a a b\n"
+    labelled = read(text, ".dat", None, None)
+    assert (spelled(labelled.inputs), labelled.starts.tolist()) == ([*"abbaab"], [0, 2, 3])
+    assert spelled(labelled.outputs) == [None, "1", "0", None, None, None]
+    assert spelled(read(text, ".dat", None, "event").outputs) == ["a", "b"]
+    events = read("2 2\n1 2 0 1\n1 1 0\n", ".txt", None, None)
+    assert (spelled(events.outputs), bool(events.inputs), events.reset) == ([*"010"], False, True)
+    for wrong, message in {text.replace("4", "5"): "cut short", text + "1 3 a\n": "line 6"}.items():
+        with pytest.raises(InputError, match=message):
+            read(wrong, ".dat", None, None)
+
+
+def test_formulas_stay_text_and_read_back(tmp_path):
+    words = ["=1+1", "@SUM(A1)", "+A1", "-1-", "'=1", "-5", "-", "'a"]
+    Run(tmp_path).write_table("t.csv", {"=a": as_signals(words), "y": words})
+    header, *rows = (tmp_path / "t.csv").read_text().splitlines()
+    cells = ["'=1+1", "'@SUM(A1)", "'+A1", "'-1-", "''=1", "-5", "-", "'a"]
+    assert (header, rows) == ("'=a,y", [f"{cell},{cell}" for cell in cells])
+    capture = read_capture(CaptureOptions(data=str(tmp_path / "t.csv"), inputs="=a", outputs="y"))
+    assert spelled(capture.inputs) == spelled(capture.outputs) == words

@@ -1,7 +1,11 @@
 """A log, however it was saved, gives the clean numbers or a message that names the cause."""
 
+from datetime import datetime
+
 import numpy as np
+import polars as pl
 import pytest
+import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.io import savemat
@@ -88,8 +92,6 @@ def test_thousands_marks(read):
     [
         (CLEAN.replace("0.5", ""), "line 3, column 'u': an input is missing"),
         (CLEAN.replace("0.125", "high"), "line 4, column 'y': 'high' is not a number"),
-        (CLEAN.replace("0.125", "inf"), "line 4.*not a finite"),
-        (CLEAN.replace("0.125", "9.9E+37"), "line 4.*overload"),
         (CLEAN.replace("2,2,", "2,"), "line 4: 2 fields"),
         (CLEAN.replace("0.5", "0,5"), "line 3: 4 fields"),
         ("u,y\n1,5,2,5\n0,5,3,5\n1,5,4,5\n", "line 1: the header has 2 fields.*decimal commas"),
@@ -112,26 +114,79 @@ def test_faults_are_named(read, text, message):
 
 
 @pytest.mark.parametrize(
-    "spell",
+    "text",
     [
-        lambda k: f"{k}",
-        lambda k: f"{k * 0.1:.1f} ms",
-        lambda k: f"2026-01-30T14:06:{k:02d}.5+00:00",
-        lambda k: f"30/01/2026 {(20 + k) % 24}:00",
-        lambda k: f"2026-01-{k + 1:02d}",
+        '"t","u","y"\n' + "".join(f'"{k + 1}",{k},{U[k]},{Y[k]}\n' for k in range(4)),
+        '"u" "y"\n' + "".join(f'"r{k}" {U[k]} {Y[k]}\n' for k in range(4)),
+        "X,u,y,Start,Increment,\nSequence,Volt,Volt,-6e-3,1e-5\n" + CLEAN[9:].replace("\n", ",\n"),
+        "Model,MSO\nRecord Length,4,\n,,\nTIME,u,y\n" + CLEAN[9:],
+        "x-axis,u,y\nsecond,Volt,Volt\n" + CLEAN[9:].replace("1.5", "+1.500E+00"),
+        "Time,u,y\n(us),(V),(mV)\n\n" + CLEAN[9:],
+        CLEAN.replace("u,y", "u (V),y [m]"),
     ],
+    ids=["R", "R with blanks", "Rigol", "Tektronix", "Keysight", "Pico", "units in names"],
 )
-def test_a_lost_sample_is_found_in_any_kind_of_time(read, spell):
-    rows = [f"{spell(k)},{k % 3},1\n" for k in range(20)]
-    assert len(read("Time,u,y\n" + "".join(rows))[0]) == 20
-    gapped = "Time,u,y\n" + "".join(rows[:12] + rows[13:])
-    with pytest.raises(InputError, match=r"line 14.*jumps"):
-        read(gapped)
-    assert len(read(gapped, rows=":12")[0]) == 12
+def test_instruments_and_programs(read, text):
+    assert read(text) == (U, Y)
 
 
-def test_a_late_sample_is_not_a_lost_one(read):
-    assert len(read("t,u,y\n" + "".join(f"{t},1,1\n" for t in [0, 1, 2, 3.7, 4, 5, 6]))[0]) == 7
+@pytest.mark.parametrize(
+    "marker", ["-9999", "9999", "9.9E+37", "inf", "Bad", "I/O Timeout", "#VALUE!"]
+)
+def test_a_marker_is_no_reading(read, marker):
+    assert np.isnan(read(CLEAN.replace("0.125", marker))[1]).tolist() == [False, False, True, False]
+
+
+def test_a_reading_that_looks_like_a_marker_is_kept(read):
+    assert read("u,y\n0,900\n65535,999\n0,1100\n") == ([0, 65535, 0], [900, 999, 1100])
+
+
+def test_a_historians_faults_cost_only_their_rows(tmp_path):
+    rows = [f"2026-03-01 00:{k:02d},{k % 3},{k % 5}" for k in range(30)]
+    rows[3], rows[4] = "2026-03-01 00:03,,3", "2026-03-01 00:04,1,-9999"
+    text = "\n".join(["Time,u,y [K]", ",bar,", *rows[:10], *rows[13:21], *rows[20:]])
+    (tmp_path / "log.csv").write_text(text)
+    (log,) = read_logs(str(tmp_path / "log.csv"), inputs="u", outputs="y", gaps=True)
+    assert np.flatnonzero(np.isnan(log.inputs)).tolist() == [3, 10, 11, 12]
+    assert np.nan_to_num(log.outputs[:, 0], nan=-1).tolist() == [
+        -1 if k in (4, 10, 11, 12) else k % 5 for k in range(30)
+    ]
+    assert log.missing == {"lost_rows": 3, "repeated_rows": 1, "empty_inputs": 1, "markers": 1}
+    assert (log.times == np.datetime64("2026-03-01T00:00") + np.arange(30)).all()
+    assert (log.label("u"), log.label("y [K]"), log.output_units) == ("u (bar)", "y [K]", ("K",))
+    assert log.part(11, 15).rows.tolist() == [-1, -1, 10, 11]
+
+
+def test_matlab_structs(tmp_path):
+    signals = np.array([(U, "u"), (Y, "y")], [("values", "O"), ("label", "O")])
+    records = np.array(list(zip(U, Y, strict=True)), [("u", "O"), ("y", "O")])
+    savemat(tmp_path / "1.mat", {"out": {"time": [0, 1, 2, 3], "signals": signals}})
+    savemat(tmp_path / "2.mat", {"out": {"signals": records}})
+    for log in read_logs(str(tmp_path / "*.mat"), inputs="u", outputs="y"):
+        assert (log.inputs.ravel().tolist(), log.outputs.ravel().tolist()) == (U, Y)
+    savemat(tmp_path / "3.mat", {"u": U, "y": Y, "tout": [0, 0.001, 0.2, 0.4]})
+    with pytest.raises(InputError, match=r"'tout'.*uneven"):
+        read_logs(str(tmp_path / "3.mat"), inputs="u", outputs="y")
+
+
+def test_workbooks_and_parquet_keep_every_digit(tmp_path):
+    times = [datetime(2026, 3, 1, hour) for hour in (0, 1, 2, 4)]
+    frame = pl.DataFrame({"stamp": times, "u": U, "y": [1 / 3, 2e-12, None, 4]}, strict=False)
+    frame.write_parquet(tmp_path / "log.parquet")
+    with xlsxwriter.Workbook(tmp_path / "log.xlsx") as book:
+        book.add_worksheet("About").write("A1", "Rig 4")
+        book.add_worksheet("Empty")
+        frame.write_excel(book, "Data", position="B3")
+    for log in read_logs(str(tmp_path / "log.*"), inputs="u", outputs="y", gaps=True):
+        np.testing.assert_allclose(log.outputs.ravel(), [1 / 3, 2e-12, np.nan, np.nan, 4], 1e-15)
+        assert log.times[3] == np.datetime64("2026-03-01T03")
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet", "mat", "npz"])
+def test_a_damaged_file_gets_one_line(tmp_path, suffix):
+    (tmp_path / f"log.{suffix}").write_text(CLEAN)
+    with pytest.raises(InputError, match=r"^[^\n]*cannot be read as[^\n]*$"):
+        read_logs(str(tmp_path / f"log.{suffix}"), inputs="u")
 
 
 def test_arrays_and_globs(tmp_path):
