@@ -1,14 +1,19 @@
 """Simulators' dumps and sigrok's sessions."""
 
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
+import pywellen
 
 from rnnlab.captures import read_capture
 from rnnlab.errors import InputError
 from rnnlab.logs import read_logs
 from rnnlab.options import CaptureOptions
+from rnnlab.recording import Recording
+from rnnlab.states_vcd import states_vcd
+from rnnlab.symbols import Symbols
 
 LINE = "wire 1 a a"
 
@@ -180,3 +185,28 @@ def test_a_damaged_session_gets_one_line(tmp_path):
     for name in ("cut", "flipped", "foreign", "holed", "odd"):
         with pytest.raises(InputError, match=r"^.*is cut off, or is not a session of sigrok.*$"):
             read_session(tmp_path / f"{name}.sr")
+
+
+def waves(recording, tmp_path, mismatch):
+    states = Symbols(np.arange(len(recording), dtype=np.int32) % 2, ("idle", "busy"))
+    (tmp_path / "states.vcd").write_text(states_vcd(recording, states, np.array(mismatch)))
+    waveform = pywellen.Waveform(str(tmp_path / "states.vcd"))
+    return str(waveform.timescale), *(dict(list(var.signal)) for var in waveform.all_vars())
+
+
+def test_states_stand_in_the_cycle_before_their_edge(read, tmp_path):
+    capture = read(LINE, cycles("0a", "1a", "0a") + " #30 xc #90 0c #95 1c")
+    scale, states, mismatch = waves(capture, tmp_path, [0, 1, -1, 0])
+    assert (scale, states) == (
+        "1ns",
+        {0: "idle", 50: "busy", 150: "idle", 250: "?", 850: "busy", 950: "?"},
+    )
+    assert mismatch == {0: 0, 50: 1, 150: "x", 850: 0, 950: "x"}
+
+
+def test_states_of_rows_with_no_clock(tmp_path):
+    plain = Recording.from_arrays(None, [0, 1, 0])
+    timed = replace(plain, times=np.array([0.001, 0.0025, 0.004]), time_unit="s")
+    scale, states, _ = waves(timed, tmp_path, [0, 0, 0])
+    assert (scale, states) == ("1us", {0: "?", 1000: "idle", 2500: "busy", 4000: "idle", 5500: "?"})
+    assert states_vcd(plain, plain.outputs, np.zeros(3)) is None
