@@ -9,6 +9,9 @@ from rnnlab.options import DataOptions, Options, option
 class PaperOptions(Options):
     """Options of `lstm_paper`."""
 
+    units: int = option(3, "neurons of the LSTM")
+    cells: str = option("0", "the measured cells, such as 0,2")
+    solver: str | None = option(None, "scs or descent; by default scs for up to 8 units")
     steps: int = option(60, "rows to simulate")
     noise_bound: float = option(0.0, "the largest error of the measurement; the noise is uniform")
 

@@ -8,5 +8,5 @@ experiment:
   script: estimate
   function: estimator.jobs.lstm_paper.run
   summary: Observe the paper's 3-neuron LSTM from one cell, with K from an LMI.
-  example: seed=1
+  example: units=8 cells=0,2 solver=descent
   outcomes: [proved, none]

@@ -102,7 +102,8 @@ def _summary(result: Emulation, name: str) -> list[str]:
     reason = {
         "explained": "the extracted machine has the target's autocorrelation",
         "ambiguous": f"not found: another machine has the target's autocorrelation; {remedy}",
-        "unexplained": "not found: the extracted machine lacks the target's autocorrelation",
+        "unexplained": "not found: the extracted machine lacks the target's autocorrelation; "
+        "try model=cell, or more model.units or updates",
     }
     lines = [
         f"verdict: {result.verdict}: {reason[result.verdict]}",
