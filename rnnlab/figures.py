@@ -17,5 +17,5 @@ def new_figure(
 
 
 def literal(text: str) -> str:
-    """A user's text, escaped so that Matplotlib does not read it as mathematics."""
-    return text.replace("$", r"\$")
+    """A user's text, which Matplotlib must not read as mathematics, nor hide in a legend."""
+    return "\N{ZERO WIDTH SPACE}" * text.startswith("_") + text.replace("$", r"\$")

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from rnnfsm import export_machine, read_machine
 from rnnfsm.machine.formats.dot import read_dot, write_dot
+from rnnfsm.machine.formats.graphviz import parse
 from rnnfsm.machine.formats.kiss2 import read_kiss2, write_kiss2
 from rnnfsm.machine.formats.native import read_json, write_json
 from rnnfsm.machine.formats.transitions import list_transitions
@@ -66,6 +67,12 @@ def test_aalpy_loads_any_machine(machine, tmp_path_factory):
     assert [len(s.transitions) for s in loaded.states] == machine.defined.sum(axis=1).tolist()
 
 
+def test_graphviz_draws_a_backslash():
+    machine = replace(from_rows("p a p x"), states=(r"\N\l",), outputs=("C:\\temp\\",))
+    drawn = parse(write_dot(machine)).draw(format="svg", prog="dot").decode()
+    assert r">\N\l<" in drawn and ">a/C:\\temp\\<" in drawn
+
+
 def test_aalpy_sees_the_same_symbols(tmp_path):
     machine = replace(from_rows("p SYN q x, q SYN p y", "q"), outputs=("SYN/ACK", "A & B (c)"))
     (tmp_path / "m.dot").write_text(write_dot(machine))
@@ -93,6 +100,62 @@ def test_aalpy_sees_the_same_symbols(tmp_path):
 def test_dot_dialects(body, rows, initial):
     machine = read_dot(f"digraph {{ {body} }}")
     assert (as_rows(machine), initial_name(machine)) == (as_rows(from_rows(rows)), initial)
+
+
+def triples(body, **options):
+    machine = read_dot(f"strict digraph {{ {body} }}", **options)
+    return sorted((t.source, t.input, t.output) for t in list_transitions(machine))
+
+
+@pytest.mark.parametrize(
+    ("nodes", "label", "letter", "output"),
+    [
+        ('p [label="p|200" shape=record]', "GET /logout", "GET /logout", "200"),
+        ('p [label="p|200" shape=record]', "SYN/ACK", "SYN/ACK", "200"),
+        ('p [label="p / 200"]', "/a/b", "/a/b", "200"),
+        ("p [shape=doublecircle]", "GET /logout", "GET /logout", "1"),
+        ("p [shape=doublecircle]", "a/x", "a", "x"),
+        ("p", "GET /a/b/200", "GET /a/b", "200"),
+        ("p", "ACK(V,0)/RST(V,1)", "ACK(V,0)", "RST(V,1)"),
+        ("p", "a&#44;b/x,y", "a,b", "x,y"),
+        ("p", "up/1.0", "up", "1.0"),
+    ],
+)
+def test_slashes_and_commas_inside_symbols(nodes, label, letter, output):
+    assert triples(f'{nodes}; p -> p [label="{label}"]') == [("p", letter, output)]
+
+
+@pytest.mark.parametrize("label", ["0,1", "0, 1", r"0\n1"])
+def test_a_list_of_inputs_on_one_edge(label):
+    body = f'q [peripheries=2]; p -> q [label="{label}"]; q -> q [label=0]; q -> q [label=1]'
+    assert triples(body) == [(state, letter, "1") for state in "pq" for letter in "01"]
+
+
+def test_other_edges_or_the_recording_decide_what_a_comma_means():
+    assert triples('p -> p [label="a/x, b/y"]') == [("p", "a", "x"), ("p", "b", "y")]
+    tuples = 'p -> p [label="a,0/x"]; p -> p [label="a,1/y"]'
+    assert triples(tuples) == [("p", "a,0", "x"), ("p", "a,1", "y")]
+    unsure = 'p -> p [label="a,b/x"]'
+    assert triples(unsure, inputs=["a,b"]) == [("p", "a,b", "x")]
+    assert triples(unsure, inputs=["a"]) == [("p", "a", "x"), ("p", "b", "x")]
+    with pytest.raises(InputError, match="one input or several"):
+        triples(unsure)
+
+
+@pytest.mark.parametrize("form", ["d:{}", "d/x:{}", "{}", "d ({})", "{} : d", "d [p={}]"])
+def test_probabilistic_graphs_are_refused(form):
+    edges = [("p -> p", 0.9), ("p -> q", 0.1), ("q -> p", 1.0)]
+    body = "; ".join(f'{edge} [label="{form.format(chance)}"]' for edge, chance in edges)
+    with pytest.raises(InputError, match="probabilistic"):
+        triples(f"p, q [label=A]; {body}")
+
+
+def test_kiss2_with_no_inputs_or_no_outputs():
+    assert as_rows(read_kiss2(".i 0\n.o 2\np q 01\nq p 10")) == {
+        ("p", "", "q", "01"),
+        ("q", "", "p", "10"),
+    }
+    assert as_rows(read_kiss2(".i 1\n.o 0\n1 ANY q\n0 q -")) == {("q", "1", "q", "")}
 
 
 def test_kiss2_wildcards_and_overlaps():

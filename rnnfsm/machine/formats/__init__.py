@@ -25,7 +25,7 @@ def read_machine(path: str | PathLike[str], *, inputs: Sequence[str] | None = No
         file /= "machine.json"
     readers = {
         ".json": read_json,
-        **dict.fromkeys([".dot", ".gv"], read_dot),
+        **dict.fromkeys([".dot", ".gv"], lambda text: read_dot(text, inputs=inputs)),
         **dict.fromkeys([".kiss2", ".kiss"], lambda text: read_kiss2(text, inputs=inputs)),
     }
     if file.exists() and file.suffix.lower() not in readers:

@@ -8,6 +8,8 @@ becomes the Mealy machine that gives the output of the state that each transitio
 import html
 import json
 import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,9 +18,15 @@ from rnnfsm.machine.formats.transitions import Transition, assemble, list_transi
 from rnnfsm.machine.mealy import THIN, Machine, numbered
 from rnnlab.errors import InputError
 
+Pairs = list[tuple[str, str]]  # the inputs and outputs on one edge, as written
+
 START = "__start0"
 ENTITY = re.compile(r"&#?\w+;")
 BREAK = re.compile(r"<br\b[^>]*>", re.IGNORECASE)
+LINE_END = re.compile(rf"(?i){BREAK.pattern}|(?<!\\)\\[nlr]|\n")
+COMMA = re.compile(r",(?![^(\[{]*[)\]}])")  # outside brackets
+PATH = re.compile(r"(^|\s)/\S")  # as in GET /logout
+PROBABILITY = re.compile(r"(?<![\w./])(?:p=)?([01]?\.\d+(?:e-\d+)?|\de-\d+|(?<=:)1$)(?![\w.])")
 MARKUP = re.compile(r"</?(?:b|i|u|s|font|sub|sup|table|tr|td)\b[^>]*>", re.IGNORECASE)
 
 
@@ -45,15 +53,21 @@ def write_dot(machine: Machine) -> str:
 
 
 def escape(text: str, reserved: str = "") -> str:
-    """Write all that a reader could misread as entities, which Graphviz draws as characters."""
-    risky = r'["\\\x00-\x1f\x7f-\x9f\u2028\u2029]|^[\s{]|\s\Z|&(?=#?\w+;)|_(?=_start)'
+    """Write all that a reader could misread as entities, which Graphviz draws as characters.
+
+    A backslash is doubled instead, since Graphviz looks for escapes after it decodes entities.
+    """
+    risky = r'["\x00-\x1f\x7f-\x9f\u2028\u2029]|^[\s{]|\s\Z|&(?=#?\w+;)|_(?=_start)'
     pattern = f"{risky}|[{re.escape(reserved)}]" if reserved else risky
-    return re.sub(pattern, lambda found: f"&#{ord(found[0])};", text)
+    return re.sub(pattern, lambda found: f"&#{ord(found[0])};", text.replace("\\", r"\\"))
 
 
-def read_dot(text: str) -> Machine:
-    """The machine in any of the dialects. Without a start marker, the initial state is unknown."""
-    graph = parse(text)
+def read_dot(text: str, *, inputs: Sequence[str] | None = None) -> Machine:
+    """The machine in any of the dialects. Without a start marker, the initial state is unknown.
+
+    The recorded `inputs`, if given, decide whether a label such as `a,b` is one input or two.
+    """
+    graph = parse(re.sub(r"(?im)^([ \t]*)strict(?=\s)", r"\1", text))  # it would merge edges
     if not graph.is_directed():
         raise InputError("it is an undirected graph; a machine is a digraph")
     markers = [node for node in graph.nodes() if _is_marker(graph, node)]
@@ -67,26 +81,27 @@ def read_dot(text: str) -> Machine:
                 f"the edge {edge[0]} -> {edge[1]} on {_lines(text, edge)} has no label"
             )
 
-    # Where every label has a spaced slash, a bare one may be part of an input.
-    separator = " / " if not extras and all(" / " in label for label in labels) else "/"
-    split = [_split_mealy(label, separator, ours=bool(extras)) for label in labels]
-    if all(split):
+    if extras:
         names = _names(nodes, [_caption(node) for node in nodes])
-    elif 2 * split.count([]) <= len(split) or not (moore := _read_moore(nodes)):
+        split = [_split_mealy(label, "/", ours=True) for label in labels]
+    else:
+        _refuse_probabilities(edges, labels)
+        names, split = _read_foreign(nodes, edges, labels)
+    if not all(split):
         bare = split.index([])
         raise InputError(
             f"the label {labels[bare]!r} on {_lines(text, edges[bare])} is not input/output, "
             "and the graph is no Moore machine (nodes name|output) or DFA (double circles)"
         )
-    else:
-        names, outputs = moore
-        split = [[(_plain(label), outputs[e[1]])] for e, label in zip(edges, labels, strict=True)]
+    if not extras:
+        split = _split_lists(edges, split, inputs)
 
     transitions, origin = [], []
     for edge, pairs in zip(edges, split, strict=True):
         count = edge.attr.get("count") or ""
         rows = int(count) if re.fullmatch(r"[0-9]{1,18}", count) else None
-        transitions += [Transition(names[edge[0]], i, names[edge[1]], o, rows) for i, o in pairs]
+        source, target = names[edge[0]], names[edge[1]]
+        transitions += [Transition(source, _plain(i), target, _plain(o), rows) for i, o in pairs]
         origin += [edge] * len(pairs)
     starts = {e[1] for e in graph.edges() if e[0] in markers and e.attr.get("style") != "invis"}
     if len(starts) > 1:
@@ -120,25 +135,93 @@ def _extras(markers: list[Any]) -> dict[str, Any]:
         raise InputError("the rnnlab attribute of its start node is damaged") from None
 
 
-def _split_mealy(label: str, separator: str, ours: bool) -> list[tuple[str, str]]:
+def _refuse_probabilities(edges: list[Any], labels: list[str]) -> None:
+    """Numbers on every edge are probabilities if they sum to 1 for each state, or each input."""
+    found = [PROBABILITY.search(label) for label in labels]
+    if not all(found) or not any("." in label for label in labels):
+        return
+    by_state: dict[Any, float] = defaultdict(float)
+    by_input: dict[Any, float] = defaultdict(float)
+    for edge, match in zip(edges, filter(None, found), strict=True):
+        letter = PROBABILITY.sub("", match.string).partition("/")[0]
+        by_state[edge[0]] += float(match[1])
+        by_input[edge[0], letter] += float(match[1])
+    if any(all(abs(total - 1) < 0.05 for total in s.values()) for s in (by_state, by_input)):
+        raise InputError(
+            f"it is probabilistic (see the label {labels[0]!r}); a machine must be deterministic"
+        )
+
+
+def _read_foreign(
+    nodes: list[Any], edges: list[Any], labels: list[str]
+) -> tuple[dict[str, str], list[Pairs]]:
+    """The states' names, and what each edge holds, as a Mealy machine or else as a Moore one."""
+    # Where every label has a spaced slash, a bare one may be part of an input.
+    separator = " / " if all(" / " in label for label in labels) else "/"
+    split = [_split_mealy(label, separator, ours=False) for label in labels]
+    moore, in_states = _read_moore(nodes), all(_name_and_output(_caption(n)) for n in nodes)
+    if in_states and labels and separator == " / ":
+        raise InputError("both its nodes and its edges hold outputs; keep one kind")
+    paths = any(PATH.search(label) and label.count("/") == 1 for label in labels)
+    if not moore or not (in_states or paths or 2 * split.count([]) > len(split)):
+        return _names(nodes, [_caption(node) for node in nodes]), split
+    names, outputs = moore
+    lines = [LINE_END.split(label) for label in labels]
+    return names, [
+        [(letter, outputs[edge[1]]) for letter in letters if letter.strip()]
+        for edge, letters in zip(edges, lines, strict=True)
+    ]
+
+
+def _split_mealy(label: str, separator: str, ours: bool) -> Pairs:
     """The inputs and outputs on an edge; none if it names no output."""
     if not ours:
         label = MARKUP.sub("", label.replace("</td><td>", separator))
-        lines = [
-            line for line in re.split(rf"(?i){BREAK.pattern}|\\[nlr]|\n", label) if line.strip()
-        ]
-        if len(lines) > 1 and all(separator in line for line in lines):
-            return [pair for line in lines for pair in _split_mealy(line, separator, ours)]
+        for between in (LINE_END, COMMA):
+            lines = [line for line in between.split(label) if line.strip()]
+            if len(lines) > 1 and all(separator in line for line in lines):
+                return [pair for line in lines for pair in _split_mealy(line, separator, ours)]
         if len(halves := BREAK.split(label, maxsplit=1)) == 2:
-            return [(_plain(letter), _plain(halves[1])) for letter in halves[0].split(" | ")]
-    letter, found, output = label.partition(separator)
-    return [(_plain(letter), _plain(output))] if found else []
+            return [(letter, halves[1]) for letter in halves[0].split(" | ")]
+    is_path = not ours and separator == "/" and PATH.search(label)
+    letter, found, output = label.rpartition("/") if is_path else label.partition(separator)
+    return [(letter, output)] if found else []
+
+
+def _split_lists(
+    edges: list[Any], split: list[Pairs], recorded: Sequence[str] | None
+) -> list[Pairs]:
+    """Read `a,b` as the inputs `a` and `b`, or as one input, by what the other edges show."""
+    letters = {letter for pairs in split for letter, _ in pairs}
+    pieces = {letter: [p.strip() for p in COMMA.split(letter)] for letter in sorted(letters)}
+    lists = [letter for letter in pieces if len(pieces[letter]) > 1]
+    if "ε" in pieces or "&epsilon;" in pieces:
+        raise InputError("it has ε-transitions; a machine must be deterministic")
+    leaving = Counter(
+        (edge[0], piece)
+        for edge, pairs in zip(edges, split, strict=True)
+        for letter, _ in pairs
+        for piece in pieces[letter]
+    )
+    # As lists, the labels of one state could not overlap.
+    if not lists or max(leaving.values()) > 1 or {*map(_plain, lists)} & {*(recorded or ())}:
+        return split
+    uses = Counter(piece for each in pieces.values() for piece in each)
+    shown = [p for letter in lists for p in pieces[letter] if p in pieces or p in (recorded or ())]
+    if not shown and (len(lists) < len(pieces) or max(uses.values()) == 1):
+        raise InputError(
+            f"the label {lists[0]!r} may be one input or several; give each input an edge, or"
+            " write a comma inside an input as &#44;"
+        )
+    if not shown and len({len(pieces[letter]) for letter in lists}) == 1:
+        return split  # tuples of one length, such as several columns give
+    return [[(p, output) for letter, output in pairs for p in pieces[letter]] for pairs in split]
 
 
 def _read_moore(nodes: list[Any]) -> tuple[dict[str, str], dict[str, str]] | None:
     """The name and the output of each node, for a graph whose edges hold inputs alone."""
     captions = [_caption(node) for node in nodes]
-    parts = [re.fullmatch(r"\{?(.*?)[|/]\s*\{?(.*?)\}?\s*\}?", c, re.DOTALL) for c in captions]
+    parts = [_name_and_output(caption) for caption in captions]
     accepting = [
         n.attr.get("shape") == "doublecircle" or n.attr.get("peripheries") == "2" for n in nodes
     ]
@@ -150,7 +233,11 @@ def _read_moore(nodes: list[Any]) -> tuple[dict[str, str], dict[str, str]] | Non
         captions, outputs = nodes, captions
     else:
         return None
-    return _names(nodes, captions), dict(zip(nodes, map(_plain, outputs), strict=True))
+    return _names(nodes, captions), dict(zip(nodes, outputs, strict=True))
+
+
+def _name_and_output(caption: str) -> re.Match[str] | None:
+    return re.fullmatch(r"\{?(.*?)[|/]\s*\{?(.*?)\}?\s*\}?", MARKUP.sub("", caption), re.DOTALL)
 
 
 def _caption(node: Any) -> str:
@@ -171,7 +258,7 @@ def _plain(text: str) -> str:
         code = re.fullmatch(r"&#([0-9]{1,4});", found[0])
         return chr(int(code[1])) if code else html.unescape(found[0])
 
-    return ENTITY.sub(character, text.strip())
+    return ENTITY.sub(character, text.strip().replace(r"\\", "\\"))
 
 
 def _lines(text: str, *edges: Any) -> str:

@@ -5,6 +5,7 @@ A `-` stands for either bit, a `*` for any present state or an unspecified next 
 
 import re
 from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from rnnlab.errors import InputError
 
 MAX_LISTED_BITS = 16
 ANY = "*"
+ANY_SPELLINGS = ("*", "-", "ANY")
 NO_START = "# initial state unknown"
 
 
@@ -40,7 +42,7 @@ def fits_kiss2(machine: Machine) -> bool:
 
 def write_kiss2(machine: Machine) -> str:
     """One row for each transition. If any state's name is not one word, all are numbered."""
-    plain = all(re.fullmatch(r"\w+", name, re.ASCII) for name in machine.states)
+    plain = all(re.fullmatch(r"(?!ANY$)\w+", name, re.ASCII) for name in machine.states)
     names = machine.states if plain else numbered(len(machine.states))
     name = dict(zip(machine.states, names, strict=True))
     rows = [
@@ -95,10 +97,13 @@ def _parse(text: str) -> tuple[dict[str, list[str]], list[_Row]]:
             case [directive, *arguments] if directive.startswith("."):
                 if arguments:
                     header[directive.lower()] = arguments
-            case [cube, source, target, output] if not (cube + output).strip("01-"):
-                rows.append(_Row(line, cube, source, target, output))
-            case _:
-                raise InputError(f"line {line} is not a row such as '0-1 idle busy 10'")
+            case words:  # a side with no bits has no field
+                no_inputs, no_outputs = (header.get(key) == ["0"] for key in (".i", ".o"))
+                words = [""] * no_inputs + words + [""] * no_outputs
+                if len(words) != 4 or (words[0] + words[3]).strip("01-"):
+                    raise InputError(f"line {line} is not a row such as '0-1 idle busy 10'")
+                source, target = (ANY if word in ANY_SPELLINGS else word for word in words[1:3])
+                rows.append(_Row(line, words[0], source, target, words[3]))
     if not rows:
         raise InputError("it holds no transitions")
     for directive, sizes in (
@@ -119,7 +124,7 @@ def _alphabet(cubes: list[str], states: int, recorded: Sequence[str] | None) -> 
     width = len(cubes[0])
     limit = min(MAX_LISTED_BITS, (MAX_TRANSITIONS // max(states, 1)).bit_length() - 1)
     if width <= limit:
-        return tuple(format(value, f"0{width}b") for value in range(1 << width))
+        return tuple(map("".join, product("01", repeat=width)))
     if bit_width(cubes):
         return tuple(sorted(set(cubes)))
     if recorded is None:
@@ -203,7 +208,7 @@ def _opposed(patterns: NDArray[np.uint8], pattern: NDArray[np.uint8]) -> NDArray
 
 
 def _characters(texts: Sequence[str]) -> NDArray[np.uint8]:
-    return np.frombuffer("".join(texts).encode(), np.uint8).reshape(len(texts), -1)
+    return np.frombuffer("".join(texts).encode(), np.uint8).reshape(len(texts), len(texts[0]))
 
 
 def _output_width(machine: Machine) -> int:
