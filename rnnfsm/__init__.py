@@ -13,7 +13,7 @@ _MODULES: dict[str, str] = {
     "random_machine": "machine.simulation",
     "learn": "learning.learner",
     "track": "faults.tracker",
-    "check_outputs": "faults.blind",
+    "check_outputs": "faults.output_check",
     "exact_autocorrelation": "machine.autocorrelation",
     "ElmanNetwork": "nn.elman",
     "CellNetwork": "nn.cell",

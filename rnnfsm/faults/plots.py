@@ -10,7 +10,7 @@ from rnnfsm.machine.mealy import UNDEFINED, Machine
 from rnnlab.figures import literal, new_figure
 
 if TYPE_CHECKING:
-    from rnnfsm.faults.blind import OutputCheck
+    from rnnfsm.faults.output_check import OutputCheck
     from rnnfsm.faults.tracker import Tracking
 
 BINS = 200

@@ -1,11 +1,12 @@
 """Score every change of one transition in a single backward pass, to find a few suspects."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rnnfsm.faults.filtering import Problem
+from rnnfsm.inference.fit import Fit
+from rnnfsm.inference.rows import FOLLOWS
 from rnnfsm.machine.mealy import UNDEFINED
 from rnnlab.compiled import kernel
 
@@ -20,26 +21,26 @@ class Suspect(NamedTuple):
     wrong_output: bool
 
 
-def find_suspects(
-    problem: Problem, guess: NDArray[np.int32], *, miss: float, slip: float, least: float
-) -> tuple[list[Suspect], int]:
-    """The transitions on the path `guess` whose change would save most, above `least` nats.
+def find_suspects(fit: Fit, least: float) -> tuple[list[Suspect], int]:
+    """The transitions on the filter's way whose change would save most, above `least` nats.
 
     The chief suspect comes first, and the number is the row where its trouble begins.
     """
-    size = problem.next_state.shape[1]
-    taken = problem.inputs % len(problem.output) * size + guess
-    often = np.bincount(taken, minlength=problem.output.size) >= MIN_VISITS
-    often &= problem.output.ravel() != UNDEFINED
-    letters, states = np.divmod(np.flatnonzero(often), size)
+    rows, tables, guess, size = fit.rows, fit.tables, fit.filtered.prior, len(fit.tables)
+    taken = guess * rows.width + rows.inputs
+    often = np.bincount(taken, minlength=tables.output.size) >= MIN_VISITS
+    often &= tables.output.ravel() != UNDEFINED
+    states, letters = np.divmod(np.flatnonzero(often), rows.width)
     slots = np.where(often, np.cumsum(often) - 1, UNDEFINED)[taken]
+    allows = np.array(tables.allows)
+    allows[-1] = True  # an unknown output
     # Unsigned indices spare the loops a test for −1, and let them run on vectors.
-    unsigned = problem._replace(
-        next_state=(problem.next_state % (size + 1)).astype(np.uint32),
-        output=(problem.output % problem.allows.shape[1]).astype(np.uint32),
-    )
-    slip_cost = int(np.ceil(np.log(slip / size) / np.log(miss)))
-    peaks, targets, onsets = _screen(unsigned, guess, slots, len(states), -np.log(miss), slip_cost)
+    target = np.ascontiguousarray(tables.target.T % (size + 1), np.uint32)
+    output = np.ascontiguousarray(tables.output.T % allows.shape[1], np.uint32)
+    arrays = target, output, allows, rows.inputs, rows.outputs, rows.links != FOLLOWS
+    nats = -np.log(tables.noise.flip)
+    slip_cost = int(np.ceil(np.log(size / tables.noise.slip) / nats))
+    peaks, targets, onsets = _screen(arrays, guess, slots, len(states), nats, slip_cost)
 
     strength = peaks.max(axis=0)
     if strength.max(initial=0) <= least:
@@ -57,7 +58,7 @@ def find_suspects(
 
 @kernel()
 def _screen(
-    problem: Problem,
+    arrays: Any,
     guess: NDArray[np.int32],
     slots: NDArray[np.int64],
     count: int,
@@ -69,7 +70,7 @@ def _screen(
     `ahead[q]` is the number of misses that later rows force on a run from state `q`, above the
     least. A visit credits each target with the misses that it would save, at `nats` each.
     """
-    next_state, output, allows, inputs, outputs, begins, _ = problem
+    next_state, output, allows, inputs, outputs, begins = arrays
     peaks, onsets = np.zeros((2, count)), np.zeros((2, count), np.int64)
     targets, miss_cost = np.zeros(count, np.int64), np.float32(nats)
     size, zero, half = next_state.shape[1], np.float32(0), np.float32(np.log(2))

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rnnfsm.faults.faults import find_faults
-from rnnfsm.faults.filtering import located_rows, pose, run_filter
+from rnnfsm.faults.following import align, follow
+from rnnfsm.faults.locating import MAX_FAULTS, find_faults
 from rnnfsm.faults.spelling import check_spelling
 from rnnfsm.faults.trials import Change
-from rnnfsm.faults.verdict import Remainder, Verdict
 from rnnfsm.machine.mealy import UNDEFINED, Machine
+from rnnfsm.verdict.tracked import Verdict, judge
 from rnnlab.errors import InputError
 from rnnlab.recording import Recording
 from rnnlab.symbols import Symbols
@@ -61,8 +61,19 @@ def track(
 ) -> Tracking:
     """Follow `machine` through a recording, and tell noise from faulty transitions.
 
-    Symbols are matched by their text; None, NaN and empty text are unknown. `starts` lists the
-    first row of each episode. Each begins in an unknown state or, with `reset`, in the initial one.
+    Args:
+        machine: What the device should do.
+        inputs: (rows,) or (rows, columns), matched to the machine's symbols by their text. None,
+            NaN and empty text are unknown.
+        outputs: Likewise.
+        starts: The rows on which episodes begin.
+        reset: Whether each begins in the initial state. Otherwise it may begin in any.
+
+    Returns:
+        The state and any departure on each row, the faulty transitions, and a verdict.
+
+    Raises:
+        InputError: If the symbols are plainly not the machine's, or it is too large.
     """
     trace = Recording.from_arrays(inputs, outputs, starts=starts)
     if len(machine.states) > MAX_STATES:
@@ -71,25 +82,23 @@ def track(
         raise InputError("reset=true needs a machine with an initial state, and this one has none")
     check_spelling("input", trace.inputs, machine)
     check_spelling("output", trace.outputs, machine)
-    problem = pose(machine, trace, (machine.initial or 0) if reset else UNDEFINED)
-    whole = run_filter(problem)
-    changes, repaired, refiltered = find_faults(problem, whole)
-    rest = Remainder(repaired, refiltered)
+    states, mismatch, fit = follow(*align(machine, trace, reset))
+    changes, rest = find_faults(fit)
     faults = _name_faults(changes, machine, trace.outputs.alphabet)
-    spans = [(fault.first_row, fault.last_row) for fault in faults]
-    verdict, reason, reason_row = rest.judge(machine, problem.inputs, spans)
-    lacking = problem.output[problem.inputs, whole.guess] == UNDEFINED
-    lacking &= (whole.mismatch == UNDEFINED) & (trace.inputs.codes != UNDEFINED)
-    lacking &= located_rows(problem, whole) | (problem.inputs == UNDEFINED)
+    checked, onsets = int(np.sum(mismatch != UNDEFINED)), [fault.first_row for fault in faults]
+    verdict, reason, reason_row = judge(rest, machine, checked, onsets, len(changes) == MAX_FAULTS)
+    lacking = fit.tables.output[fit.filtered.prior, fit.rows.inputs] == UNDEFINED
+    lacking &= (mismatch == UNDEFINED) & (trace.inputs.codes != UNDEFINED)
+    lacking &= fit.sure | (fit.rows.inputs == len(machine.inputs))
     return Tracking(
-        states=whole.state,
-        mismatch=whole.mismatch,
+        states=states,
+        mismatch=mismatch,
         verdict=verdict,
         reason=reason,
         reason_row=reason_row,
         faults=faults if verdict == "fault" else (),
         flip=rest.flip,
-        slips=rest.slips,
+        slips=np.flatnonzero(rest.slips),
         unspecified=np.flatnonzero(lacking),
     )
 

@@ -13,22 +13,27 @@ the log of the number of stretches and changes that could have been chosen, by a
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from rnnfsm.faults.filtering import Problem, missed_rows, run_filter
 from rnnfsm.faults.screening import Suspect
+from rnnfsm.inference.fit import Fit, Tables, lay_over
+from rnnfsm.inference.noise import Noise
+from rnnfsm.inference.rows import Integers, Rows
 from rnnfsm.machine.mealy import UNDEFINED
+from rnnfsm.verdict.misses import best_stretch, excess
 
 MIN_OCCURRENCES = 3
 MAX_RETARGETED = 256  # states
 EXCERPT = 2000  # rows
 MARGIN = np.log(1000)
+SLIGHT = 0.3  # nats; a visit that gains or loses less tells nothing
+MENDED = 5  # times fewer departures
 MIN_SHARE = 0.3  # of visits that go astray; a rarer wrong turn cannot be told from dropped rows
 
 
 @dataclass(frozen=True, eq=False)
 class Change:
-    """One transition changed, in the codes of a `Problem`, and what speaks for that."""
+    """One transition changed, in the codes of the tables, and what speaks for that."""
 
     state: int
     letter: int
@@ -40,23 +45,14 @@ class Change:
     gains: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
 
 
-def surprise(hits: ArrayLike, trials: ArrayLike, rate: float) -> NDArray[np.float64]:
-    """Chernoff's exponent: P(at least `hits` in `trials`, each at `rate`) ≤ exp(−surprise)."""
-    share = np.clip(np.divide(hits, np.maximum(trials, 1)), rate, 1 - 1e-12)
-    divergence = share * np.log(share / rate) + (1 - share) * np.log((1 - share) / (1 - rate))
-    return np.multiply(trials, divergence)
-
-
 class Trials:
-    """Changes tried on one recording, of whose outputs a share `miss` is taken to be noise."""
+    """Changes tried on one recording, of whose outputs a share `flip` is taken to be noise."""
 
-    def __init__(self, problem: Problem, miss: float) -> None:
+    def __init__(self, rows: Rows, tables: Tables, flip: float) -> None:
         # A miss costs log ε whatever its symbol, since real noise favours some symbols.
-        self.problem, self.miss, self.slip = problem, miss, miss / 30
-        self.nominal = run_filter(problem, miss=self.miss, slip=self.slip)
-        self.missed = missed_rows(problem, self.nominal)
-        choices = len(problem.inputs) * (problem.next_state.shape[1] + len(problem.allows))
-        self.threshold = np.log(choices) + MARGIN
+        self.rows, self.tables = rows, replace(tables, noise=Noise(flip, 2, flip / 30))
+        self.nominal = lay_over(rows, self.tables)
+        self.threshold = np.log(len(rows) * (len(tables) + len(rows.output_names))) + MARGIN
 
     def best_changes(self, suspects: list[Suspect]) -> list[Change]:
         """The best change and those of other transitions that tie with it; none if none holds."""
@@ -70,25 +66,23 @@ class Trials:
                 ties.setdefault((change.state, change.letter), change)
         return list(ties.values())
 
-    def build_in(self, change: Change) -> Problem:
+    def build_in(self, change: Change) -> Fit:
         """Make the change on all its visits or, if that pays for naming them, where it fits."""
         fitting = change.gains >= 0
-        always, sometimes = (_apply(self.problem, change, change.visits[k]) for k in (..., fitting))
+        always = _changed(self.rows, self.tables, change, change.visits)
         if fitting.all():
             return always
+        sometimes = _changed(self.rows, self.tables, change, change.visits[fitting])
         naming = sum(k * np.log(len(fitting) / k) for k in np.bincount(fitting) if k)
-        return sometimes if self._fit(sometimes) - naming > self._fit(always) + MARGIN else always
-
-    def _fit(self, problem: Problem) -> float:
-        return float(run_filter(problem, miss=self.miss, slip=self.slip).gain.sum(dtype=float))
+        return sometimes if sometimes.loss + naming + MARGIN < always.loss else always
 
     def _examine(self, suspect: Suspect) -> list[Change]:
         """Try a wrong output (one symbol, if one prevails), a wrong target, and both."""
-        problem, changes = self.problem, [Change(suspect.state, suspect.letter)]
+        changes = [Change(suspect.state, suspect.letter)]
         if suspect.wrong_output:
             others = self._other_outputs(changes[0])
             change = self.weigh(replace(changes[0], outputs=others))
-            seen = problem.outputs[change.visits]
+            seen = self.rows.outputs[change.visits]
             tally = np.bincount(seen[np.isin(seen, others)], minlength=1)
             if len(others) > 1 and tally.max() > tally.sum() / 2:
                 change = self.weigh(replace(change, outputs=(int(tally.argmax()),)))
@@ -99,37 +93,35 @@ class Trials:
 
     def _retarget(self, change: Change) -> list[Change]:
         """Try every target on a short excerpt: a frequent fault blurs the screen's view ahead."""
-        problem, size = self.problem, self.problem.next_state.shape[1]
+        size = len(self.tables)
         if size > MAX_RETARGETED:
             return []
-        excerpt = problem.excerpt(change.visits[len(change.visits) // 4], EXCERPT)
-        inputs = excerpt.inputs
+        excerpt = self.rows[change.visits[len(change.visits) // 4] :][:EXCERPT]
         answers = (), self._other_outputs(change)
         variants = [replace(change, target=q, outputs=o) for q in range(size) for o in answers]
-        best = max(
-            [change, *variants], key=lambda v: self._fit(_apply(excerpt, v, inputs == v.letter))
-        )
+        best = min([change, *variants], key=lambda v: _changed(excerpt, self.tables, v).loss)
         if best.target == change.target and bool(best.outputs) == bool(change.outputs):
             return []
         return self._examine(Suspect(change.state, change.letter, best.target, bool(best.outputs)))
 
     def _other_outputs(self, change: Change) -> tuple[int, ...]:
-        expected = self.problem.output[change.letter, change.state]
-        return tuple(np.flatnonzero(~self.problem.allows[:, expected]).tolist())
+        expected = self.tables.output[change.state, change.letter]
+        return tuple(np.flatnonzero(~np.array(self.tables.allows)[:-1, expected]).tolist())
 
     def weigh(self, change: Change) -> Change:
         """The change with its best stretch of visits, and its score there."""
-        rows = self.problem.inputs == change.letter
-        filtered = run_filter(_apply(self.problem, change, rows), miss=self.miss, slip=self.slip)
-        here = (filtered.guess == change.state) | (self.nominal.guess == change.state)
-        visits = np.flatnonzero(here & rows)
+        fit, flip = _changed(self.rows, self.tables, change), self.tables.noise.flip
+        new, old = fit.filtered, self.nominal.filtered
+        here = (new.prior == change.state) | (old.prior == change.state)
+        visits = np.flatnonzero(here & (self.rows.inputs == change.letter))
         if not len(visits):
             return Change(change.state, change.letter, change.target, change.outputs)
-        gains = np.add.reduceat(filtered.gain - self.nominal.gain, visits, dtype=float).round(3)
+        gains = np.add.reduceat(np.log(new.likelihood / old.likelihood), visits)
+        gains[abs(gains) < SLIGHT] = 0
         turns = change.target != UNDEFINED
         shares = (0.999, 0.5) if turns else (0.999, 0.5, 0.2)
         evidence, inside = max(
-            (_best_stretch(np.logaddexp(np.log1p(-p), np.log(p) + gains)) for p in shares),
+            (best_stretch(np.logaddexp(np.log1p(-p), np.log(p) + gains)) for p in shares),
             key=lambda stretch: stretch[0],
         )
         change = replace(change, score=0.0, visits=visits[inside], gains=gains[inside])
@@ -138,43 +130,34 @@ class Trials:
             return change
         # The stretch must stand out from the visits outside it.
         usual = (np.count_nonzero(gains > 0) - hits) / (np.count_nonzero(gains) - telling + 1)
-        if usual and surprise(hits, telling, float(usual)) < self.threshold:
+        if usual and excess(hits, telling, usual)[0] < self.threshold:
             return change
-        # Where everything goes wrong at once, as in a burst, each miss says that much less.
-        rate = self.missed[change.visits[0] : change.visits[-1] + 1].mean()
-        evidence *= np.log(np.clip(rate, self.miss, 0.9)) / np.log(self.miss)
+        # Where everything goes wrong at once, as in a burst, each miss says that much less;
+        # unless the change mends nearly all of it.
+        span = slice(change.visits[0], change.visits[-1] + 1)
+        before, after = ((each.misses | each.slips)[span].mean() for each in (self.nominal, fit))
+        rate = min(before, MENDED * after)
+        evidence *= np.log(np.clip(rate, flip, 0.9)) / np.log(flip)
         if evidence < self.threshold:
             return change
         # A change that helps on every visit beats one that helps on some, and a simple one wins
         # among equals: an output, then a target, then both.
         score = evidence + max(change.gains.sum(), 0) - turns * (1 + bool(change.outputs)) * 4
-        real = filtered.guess[change.visits] == change.state
+        real = new.prior[change.visits] == change.state
         real[0] = True
         return replace(change, score=score, visits=change.visits[real], gains=change.gains[real])
 
 
-def _apply(
-    problem: Problem, change: Change, rows: NDArray[np.int64] | NDArray[np.bool_]
-) -> Problem:
-    """Make the change on `rows` alone, by giving them a new input with tables of its own."""
-    next_state, output = (
-        np.insert(table, -1, table[change.letter], axis=0)
-        for table in (problem.next_state, problem.output)
-    )
-    allows, inputs = problem.allows, problem.inputs.copy()
-    inputs[rows] = len(output) - 2
+def _changed(rows: Rows, tables: Tables, change: Change, at: Integers | None = None) -> Fit:
+    """Make the change on the rows `at`, or on all, by giving them an input of their own."""
+    columns = [*range(rows.width), change.letter]
+    target, output = tables.target[:, columns], tables.output[:, columns]
+    allows, inputs = np.array(tables.allows), rows.inputs.copy()
+    inputs[inputs == change.letter if at is None else at] = rows.width
     if change.target != UNDEFINED:
-        next_state[-2, change.state] = change.target
+        target[change.state, -1] = change.target
     if change.outputs:
-        allows = np.ascontiguousarray(np.insert(allows, -1, False, axis=1))
-        allows[[*change.outputs, UNDEFINED], -2] = True
-        output[-2, change.state] = allows.shape[1] - 2
-    return problem._replace(next_state=next_state, output=output, allows=allows, inputs=inputs)
-
-
-def _best_stretch(scores: NDArray[np.float64]) -> tuple[float, slice]:
-    """The shortest run of `scores` with the greatest sum."""
-    totals = np.append(0, np.cumsum(scores.round(6))).round(5)
-    stop = int(np.argmax(totals - np.minimum.accumulate(totals)))
-    start = stop - int(np.argmin(totals[stop::-1]))
-    return totals[stop] - totals[start], slice(start, stop)
+        allows = np.insert(allows, -1, np.isin(range(len(allows)), change.outputs), axis=1)
+        output[change.state, -1] = allows.shape[1] - 2
+    rows = replace(rows, inputs=inputs, input_names=tuple(rows.input_names[k] for k in columns))
+    return lay_over(rows, replace(tables, target=target, output=output, allows=allows))

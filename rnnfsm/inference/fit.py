@@ -60,13 +60,18 @@ class Fit:
         """(rows,): the rows before already show the state."""
         return self.filtered.prior_share > SURE
 
+    @property
+    def loss(self) -> float:
+        """−log P(outputs | inputs), in nats."""
+        return float(-np.log(self.filtered.likelihood).sum())
+
     @cached_property
     def length(self) -> float:
         """In nats. A cell without a target leads anywhere once; after that, each use is a slip."""
-        tables, loss = self.tables, -np.log(self.filtered.likelihood).sum()
+        tables = self.tables
         taken = np.bincount(self.cells[self.rows.linked], minlength=tables.target.size)
         reused = np.maximum(taken[tables.target.ravel() == UNDEFINED] - 1, 0).sum()
-        return float(loss + tables.lengths.sum() - reused * np.log(tables.noise.slip))
+        return float(self.loss + tables.lengths.sum() - reused * np.log(tables.noise.slip))
 
     @cached_property
     def cells(self) -> Integers:

@@ -95,7 +95,7 @@ def _track(machine: Machine, capture: Recording, inputs: Symbols, reset: bool, r
 
 
 def _check_outputs(machine: Machine, capture: Recording, options: TrackOptions, run: Run) -> Report:
-    from rnnfsm.faults.blind import check_outputs
+    from rnnfsm.faults.output_check import check_outputs
 
     given = None if options.input_prob is None else parse_numbers(options.input_prob, "input_prob")
     check = check_outputs(

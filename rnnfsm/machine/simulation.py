@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from rnnfsm.machine.algebra import minimise, recurrent_classes
 from rnnfsm.machine.mealy import UNDEFINED, Machine, numbered, positions
 from rnnlab.errors import InputError
-from rnnlab.recording import Recording
+from rnnlab.recording import Recording, as_signals
 from rnnlab.symbols import Symbols
 
 MAX_STEPS = 100_000_000
@@ -95,7 +95,7 @@ def simulate_fault(
     late = np.arange(steps) >= onset
     given = np.where(late, broken.output[states, inputs], machine.output[states, inputs])
     outputs, flipped = record_outputs(machine, given, flip, random)
-    return Simulation(replace(sound.trace, outputs=outputs), states, flipped)
+    return Simulation(replace(sound.trace, outputs=as_signals(outputs)), states, flipped)
 
 
 def replay(machine: Machine, inputs: ArrayLike, start: int) -> NDArray[np.int32]:

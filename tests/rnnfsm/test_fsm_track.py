@@ -57,7 +57,7 @@ def test_bad_input_gets_one_line(cli, extra, message):
 def test_tracking_never_loads_torch(tmp_path):
     arguments = [*JOB, INPUTS, f"out={tmp_path / 'run'}"]
     code = (
-        "import sys, rnnfsm.faults.blind; from rnnlab.cli import main; "
+        "import sys, rnnfsm.faults.output_check; from rnnlab.cli import main; "
         f"sys.exit(main('estimate', {arguments!r}) or 'torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=False).returncode == 0

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rnnfsm import check_outputs, random_machine, simulate
-from rnnfsm.faults import blind
+from rnnfsm.faults import output_check
 from rnnlab.errors import InputError
 from tests.rnnfsm.machine_makers import from_rows
 
@@ -17,8 +17,8 @@ def outputs(machine, steps, **options):
 
 def test_the_false_alarm_rate_is_as_stated(monkeypatch):
     """Half of the recordings are longer than the copies, so the scaling is tested too."""
-    monkeypatch.setattr(blind, "MAX_COPY_ROWS", 250)
-    monkeypatch.setattr(blind, "FLIPS", blind.FLIPS[::5])
+    monkeypatch.setattr(output_check, "MAX_COPY_ROWS", 250)
+    monkeypatch.setattr(output_check, "FLIPS", output_check.FLIPS[::5])
     checks = []
     for seed in range(300):
         machine = random_machine(2 + seed % 5, 2, 2, seed=seed)

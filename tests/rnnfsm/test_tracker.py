@@ -2,40 +2,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from rnnfsm import random_machine, simulate, track
-from rnnfsm.faults import faults
-from rnnfsm.faults.filtering import pose, run_filter
+from rnnfsm.faults import locating
 from rnnfsm.machine.simulation import simulate_fault
 from rnnlab.errors import InputError
-from rnnlab.recording import Recording
-from tests.rnnfsm.machine_makers import counter, from_rows, machines
+from tests.rnnfsm.machine_makers import counter, from_rows
 
 MACHINE = random_machine(12, 3, 3, seed=4)  # its symbols are their own positions
 
 
 def codes(run):
     return run.trace.inputs.codes.copy(), run.trace.outputs.codes.copy()
-
-
-@given(machines(), st.integers(0, 99))
-def test_the_sparse_filter_equals_viterbi_over_all_states(machine, seed):
-    random, size, miss, slip = np.random.default_rng(seed), len(machine.states), 0.1, 0.013
-    inputs, outputs = random.choice(machine.inputs, 40), random.choice(machine.outputs, 40)
-    weights, gains = np.ones(size), []
-    for letter, seen in zip(map(machine.inputs.index, inputs), outputs, strict=True):
-        targets, right = machine.next_state[:, letter], machine.outputs.index(seen)
-        weights = weights * np.where(machine.output[:, letter] == right, 1, miss)
-        gains.append(np.log(weights.max()))
-        moved = np.full(size, slip / size)
-        for target, weight in zip(targets, weights / weights.max(), strict=True):
-            where = slice(None) if target < 0 else target
-            moved[where] = np.maximum(moved[where], weight)
-        weights = moved
-    found = run_filter(pose(machine, Recording.from_arrays(inputs, outputs)), miss=miss, slip=slip)
-    assert found.gain == pytest.approx(gains, abs=1e-4)
 
 
 def test_no_estimate_uses_a_later_row():
@@ -112,6 +90,24 @@ def test_faults_may_be_several_passing_intermittent_or_erratic():
     assert (second.first_row, second.occurrences) == (row[sometimes][0], sometimes.sum())
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_departure_that_repeats_at_the_end_of_a_clean_recording_is_no_noise(seed):
+    run = simulate(MACHINE, 6000, seed=seed)
+    inputs, outputs = codes(run)
+    last = np.flatnonzero((run.states == run.states[-1]) & (inputs == inputs[-1]))[-2 - seed :]
+    outputs[last] = (outputs[last] + 1) % 3
+    found = track(MACHINE, inputs, outputs)
+    assert found.verdict == ("fault" if seed else "insufficient") and found.reason_row == last[0]
+
+
+def test_a_transition_that_loops_and_breaks_late_is_a_fault_and_no_burst():
+    machine = from_rows("p a p x, p b q y, q a p y, q b q x")
+    inputs = [*np.random.default_rng(0).choice(["a", "b"], 4000), *"aaaaaaa"]
+    outputs = ["xy"[int(a != b)] for a, b in zip(inputs, ["a", *inputs], strict=False)]
+    (fault,) = track(machine, inputs, [*outputs[:-6], *"yyyyyy"]).faults
+    assert (fault.state, fault.input, fault.first_row) == ("p", "a", 4001)
+
+
 def test_a_counter_that_skips_is_a_fault_whose_repair_fits():
     machine = counter(16)
     run = simulate_fault(machine, 8000, transition=(4, 1), onset=3000, target=8)
@@ -140,7 +136,7 @@ def test_a_line_that_sticks_is_no_noise(onset):
 def test_a_long_recording_names_the_same_fault_from_an_excerpt(monkeypatch):
     run = simulate_fault(MACHINE, 30_000, transition=(5, 2), onset=9000, target=1, flip=0.02)
     (whole,) = track(MACHINE, *codes(run)).faults
-    monkeypatch.setattr(faults, "TRIAL_WORK", 1)
+    monkeypatch.setattr(locating, "TRIAL_WORK", 1)
     assert track(MACHINE, *codes(run)).faults == (whole,)
 
 

@@ -189,5 +189,5 @@ class Search:
 
 
 DRAFT_MOVES = [Search.split_draft, Search.merge_draft, Search.latch_draft, Search.add_cycle]
-MOVES = [Search.latch_best, Search.rebuild, *DRAFT_MOVES, Search.split_best]
-MOVES += [Search.add_twin, Search.open_loop]
+MOVES = [Search.add_twin, Search.latch_best, Search.rebuild, Search.open_loop, Search.split_best]
+MOVES += DRAFT_MOVES

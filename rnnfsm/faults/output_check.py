@@ -63,8 +63,18 @@ def check_outputs(
 ) -> OutputCheck:
     """Could `machine`, running on independent random inputs, have made these noisy outputs?
 
-    `input_prob` gives the probability of each input or, of two, that of 1; by default all are
-    equal. `starts` lists the first row of each episode; all begin mid-run.
+    Args:
+        machine: A complete machine that settles in one set of states.
+        outputs: (rows,) or (rows, columns).
+        input_prob: The probability of each input or, of two, that of 1. By default all are equal.
+        starts: The rows on which episodes begin; all begin mid-run.
+        seed: Of the simulated recordings.
+
+    Returns:
+        The verdict, its p-value, and the autocorrelations that were compared.
+
+    Raises:
+        InputError: If the machine cannot be tested so, or the outputs are not spelled as its own.
     """
     recorded = as_signals(outputs)
     check_spelling("output", recorded, machine)
