@@ -1,14 +1,17 @@
-# rnnlab makes and fills each run's folder, so Hydra adds no folder or log of its own.
-# A sweep's jobs write to out/0, out/1 and so on.
+# rnnlab makes and fills each run's folder, and writes its own --help.
+defaults:
+  - override /hydra/output: null
+  - override /hydra/help: null
+  - override /hydra/hydra_help: null
+  - override /hydra/job_logging: none
+  - override /hydra/hydra_logging: none
+
 hydra:
   run:
     dir: .
   sweep:
+    dir: ??? # out=
     subdir: ${hydra.job.num}
   output_subdir: null
-  job_logging:
-    root: null
-  hydra_logging:
-    root: null
 
 experiment: null

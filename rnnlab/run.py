@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -12,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import yaml
-from tqdm import tqdm
 
 from rnnlab.folder import Folder
 from rnnlab.monitor import Item, Monitor
@@ -73,8 +73,11 @@ class Run(Monitor):
         self.write_json("repeat.json", provenance(self._command, self.settings))
 
     def progress(self, items: Iterable[Item], label: str) -> Iterator[Item]:
-        # disable=None draws the bar on a terminal only
-        return iter(tqdm(items, label, leave=False, delay=0.3, disable=self._quiet or None))
+        if self._quiet or not sys.stderr.isatty():
+            return iter(items)
+        from tqdm import tqdm
+
+        return iter(tqdm(items, label, leave=False, delay=0.3))
 
     def scalar(self, tag: str, value: float, step: int) -> None:
         self.board.scalar(tag, value, step)

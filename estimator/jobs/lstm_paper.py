@@ -116,7 +116,7 @@ def error_figure(result: PaperRun) -> Figure:
     highest = np.nanmax([result.bound, result.open_loop_error])
     logarithmic.set_ylim(max(result.error.min() / 2, LEAST_SHOWN), 2 * highest)
     for panel in axes[0]:
-        panel.legend(frameon=False)
+        panel.legend(edgecolor="white")
     return figure
 
 

@@ -61,9 +61,9 @@ class ElmanNetwork(nn.Module):
         lines = nn.functional.pad(torch.atleast_3d(inputs), (0, 1), value=-1).permute(1, 2, 0)
         drives = from_input.flatten(0, 1) @ lines  # (time, starts · (units + 1), batch)
         state = state.expand(self.starts, len(inputs), self.units).mT
-        layers = []
+        outputs, states = [], []
         for drive in drives.unflatten(1, (self.starts, -1)):
-            layers.append(torch.baddbmm(drive, from_state, state).sigmoid())
-            state = layers[-1][:, : self.units]
-        unrolled = torch.stack(layers).permute(1, 3, 0, 2)
-        return unrolled[..., self.units], unrolled[..., : self.units]
+            state, output = torch.baddbmm(drive, from_state, state).sigmoid().split(self.units, 1)
+            outputs.append(output)
+            states.append(state)
+        return torch.cat(outputs, dim=1).mT, torch.stack(states).permute(1, 3, 0, 2)

@@ -1,10 +1,12 @@
 """The figures of the paper's experiment."""
 
 from itertools import cycle, pairwise
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import FancyArrowPatch
 from numpy.typing import NDArray
 
 from rnnfsm.paper.experiment import Emulation
@@ -77,9 +79,11 @@ def transitions_figure(result: Emulation) -> Figure:
     figure, ((axes,),) = new_figure(size=(5.5, 4.6))
     states = result.response.states[result.start, :PATH_ROWS]
     points = _scatter(axes, states, result.true_states[:PATH_ROWS])
-    arrow = {"arrowstyle": "->", "color": "0.4", "connectionstyle": "arc3,rad=0.12", "alpha": 0.6}
+    arrow: Any = {"arrowstyle": "->", "connectionstyle": "arc3,rad=0.12", "mutation_scale": 10}
+    arrow |= {"color": "0.4", "alpha": 0.6, "in_layout": False}
     for before, after in pairwise(points):
-        axes.annotate("", tuple(after), tuple(before), arrowprops=arrow).set_in_layout(False)
+        tip = after + 0.04 * (before - after)  # clear of the marker
+        axes.add_artist(FancyArrowPatch(before, tip, shrinkA=0, shrinkB=0, **arrow))
     axes.set_title(f"State transitions over {PATH_ROWS} rows")
     return figure
 

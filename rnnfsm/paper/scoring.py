@@ -12,7 +12,8 @@ from rnnfsm.nn.loss import AutocorrelationLoss
 from rnnfsm.paper.target import Target, input_lines
 
 SETTLING = 50  # rows that are dropped while a network forgets its start
-DIRECTIONS = 90  # of the lines tried, over half a turn
+_ANGLES = np.radians(np.arange(0, 180, 2))
+DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])  # of the lines that are tried
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +63,7 @@ def score(response: Response, states: NDArray[np.int32], outputs: NDArray[np.int
     """Hold `response` to the true machine's `states` and `outputs`."""
     shares = None
     if states.max() == 1:
-        shares = np.array([best_line(plane(points), states)[0] for points in response.states])
+        shares = np.array([_separation(plane(points), states) for points in response.states])
     return Score((response.outputs == outputs).mean(axis=1), shares)
 
 
@@ -80,8 +81,7 @@ def best_line(
     distinct, place = np.unique(points @ [1, 1j], return_inverse=True)
     places = np.array([distinct.real, distinct.imag])
     surplus = np.bincount(place, 2 * labels - 1)  # of label 1 over label 0, at each place
-    angles = np.arange(DIRECTIONS) * np.pi / DIRECTIONS
-    normals = np.column_stack([np.cos(angles), np.sin(angles)]) / (places.std(axis=1) + 1e-12)
+    normals = DIRECTIONS / (places.std(axis=1) + 1e-12)
     heights = normals @ places
     order = heights.argsort(axis=1)
     heights.sort(axis=1)
@@ -92,3 +92,11 @@ def best_line(
     direction, cut = np.unravel_index(widest, gaps.shape)
     offset = heights[direction, cut] + gaps[direction, cut] / 2
     return float(right.max() / len(labels)), normals[direction], float(offset)
+
+
+def _separation(points: NDArray[np.float32], labels: NDArray[np.int32]) -> float:
+    """The share of `best_line`, without its sorting if some line gets every row right."""
+    normals = DIRECTIONS / (points.std(axis=0) + 1e-12)
+    zeros, ones = (normals @ points[labels == label].T for label in (0, 1))
+    apart = (zeros.max(axis=1) < ones.min(axis=1)) | (ones.max(axis=1) < zeros.min(axis=1))
+    return 1.0 if apart.any() else best_line(points, labels)[0]
