@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from rnnfsm.blind.recording import Recording
+from rnnfsm.blind.rows import stretches
+from rnnfsm.inference.rows import Rows
 
 LAGS = 8
 WINDOW = 64  # rows; the spread between windows gives the uncertainty
@@ -35,11 +36,13 @@ def symbol_values(symbols: int) -> NDArray[np.float64]:
     return np.linspace(-1, 1, symbols)
 
 
-def measure(recording: Recording) -> Correlations:
+def measure(recording: Rows) -> Correlations:
     """The statistics of the largest groups of windows; a short recording may have none."""
-    windows = recording.stretches(WINDOW)
+    windows = stretches(recording, WINDOW)
     probability = recording.probability[windows]
-    values = np.append(symbol_values(len(recording.alphabet)), np.nan)[recording.outputs[windows]]
+    values = np.append(symbol_values(len(recording.output_names)), np.nan)[
+        recording.outputs[windows]
+    ]
     level, steady = probability.mean(axis=1), np.ptp(probability, axis=1) < 0.1
     group = 2 * np.rint(8 * level).astype(int) + steady
     sizes = np.bincount(group[np.minimum(level, 1 - level) >= MIN_PROBABILITY])

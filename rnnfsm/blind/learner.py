@@ -6,16 +6,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rnnfsm.blind.correlations import Correlations, measure
-from rnnfsm.blind.forecast import forecast
 from rnnfsm.blind.process import probability_levels, same_process
-from rnnfsm.blind.recording import Recording
-from rnnfsm.blind.search import MAX_STATES, Candidate, search
-from rnnfsm.blind.verdict import judge
+from rnnfsm.blind.rows import prepare
+from rnnfsm.blind.search import MAX_STATES, Finalist, search
 from rnnfsm.machine.algebra import renumber
 from rnnfsm.machine.mealy import Machine
+from rnnfsm.verdict.blind import held_out_gain, judge
+from rnnfsm.verdict.forecast import forecast, held_out
 from rnnlab.errors import InputError
 from rnnlab.monitor import SILENT, Monitor
-from rnnlab.symbols import Symbols
+from rnnlab.recording import Recording
+from rnnlab.symbols import UNKNOWN, Symbols
 
 TIE = 5.0  # nats: odds of about 150 to 1
 NEGLIGIBLE = 12.0
@@ -58,14 +59,26 @@ def learn_blind(
 ) -> BlindResult:
     """Find the machine behind `outputs`, whose binary inputs were drawn independently.
 
-    `input_prob` is the probability of input 1: one number, or one for each row. `starts` holds
-    the first row of each episode. The result is the machine with the shortest description of
-    four fifths of the rows; the other fifth is kept for the verdict.
+    Args:
+        outputs: (rows,) or (rows, columns). None and NaN are unknown.
+        input_prob: The probability of input 1: one number, or one for each row.
+        starts: The rows on which episodes begin.
+        max_states: The largest size that is tried.
+        seed: Of the order in which rows are used.
+        monitor: Receives progress.
+
+    Returns:
+        The machine with the shortest description of four fifths of the rows, its ties, and a
+        verdict that rests on the other fifth.
+
+    Raises:
+        InputError: If a probability is none, or the outputs pass a limit.
     """
     if not 1 <= max_states <= MAX_STATES:
         raise InputError(f"max_states must lie between 1 and {MAX_STATES}")
-    recording = Recording.from_arrays(outputs, input_prob, starts)
-    fitting = recording.for_fitting()
+    given = Recording.from_arrays(None, outputs, starts=starts)
+    recording = prepare(given, input_prob)
+    fitting = replace(recording, outputs=np.where(held_out(recording), UNKNOWN, recording.outputs))
     correlations = measure(fitting)
     found = search(fitting, correlations, max_states, np.random.default_rng(seed), monitor)
     best, *others = sorted(
@@ -76,23 +89,24 @@ def learn_blind(
     confidence = 1 - odds[[not rival.same_process for rival in rivals]].sum() / (1 + odds.sum())
 
     forecasts = forecast(best.machine, best.flip, recording)
-    verdict = judge(recording, forecasts, best.flip, confidence)
+    gain = held_out_gain(recording, forecasts)
+    verdict, reason = judge(recording, forecasts, best.flip, confidence, gain)
     counts = np.rint(forecasts.counts).astype(np.int64)
-    machine = replace(best.machine, counts=counts, output_columns=recording.columns)
+    machine = replace(best.machine, counts=counts, output_columns=given.outputs.columns)
     return BlindResult(
         machine=renumber(machine),
-        verdict=verdict.name,
-        reason=verdict.reason,
+        verdict=verdict,
+        reason=reason,
         flip=float(best.flip),
         delay=best.delay,
         ties=tuple(rival for rival in rivals if _ties(rival, machine)),
         confidence=float(confidence),
-        held_out_gain=verdict.gain,
+        held_out_gain=gain,
         correlations=correlations,
     )
 
 
-def _rivals(best: Candidate, others: list[Candidate], levels: ArrayLike) -> list[Tie]:
+def _rivals(best: Finalist, others: list[Finalist], levels: ArrayLike) -> list[Tie]:
     return [
         Tie(other.machine, same_process(other.machine, best.machine, levels), other.delay, extra)
         for other in others

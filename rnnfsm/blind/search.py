@@ -7,9 +7,9 @@ import numpy as np
 
 from rnnfsm.blind.correlations import Correlations
 from rnnfsm.blind.family import Family
-from rnnfsm.blind.likelihood import fit_flip, race
-from rnnfsm.blind.recording import Recording
+from rnnfsm.blind.halving import fit_flip, halve
 from rnnfsm.blind.sieve import sift
+from rnnfsm.inference.rows import Rows
 from rnnfsm.machine.delay import delay
 from rnnfsm.machine.mealy import Machine
 from rnnlab.monitor import Monitor
@@ -21,7 +21,7 @@ DELAY_COST = 1.0  # nats a row: of machines that the outputs cannot tell apart, 
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class Finalist:
     """A machine, and how well it does on the fitting rows."""
 
     machine: Machine
@@ -36,19 +36,19 @@ def tables(states: int, symbols: int) -> float:
 
 
 def search(
-    recording: Recording,
+    recording: Rows,
     correlations: Correlations,
     max_states: int,
     random: np.random.Generator,
     monitor: Monitor,
-) -> list[Candidate]:
+) -> list[Finalist]:
     """The best machines of each size, cheapest first.
 
     Where all machines of a size can be listed, the autocorrelation loss sifts them and the
     likelihood ranks the rest. Larger ones are grown from the best, while growing pays.
     """
-    symbols = len(recording.alphabet)
-    found: list[Candidate] = []
+    symbols = len(recording.output_names)
+    found: list[Finalist] = []
     family: Family
     for states in monitor.progress(range(1, (max_states if symbols > 1 else 1) + 1), "states"):
         least = found[0].cost if found else np.inf
@@ -56,7 +56,7 @@ def search(
             sifted = sift(states, symbols, correlations).distinct()
             if not len(sifted):
                 continue
-            family = race(sifted, recording, random)
+            family = halve(sifted, recording, random)
         elif states <= len(found[0].machine.states) + 2:
             family = _climb(family[:PARENTS].grown(symbols).distinct(), recording, random)
         else:
@@ -64,18 +64,18 @@ def search(
         price = math.log(tables(family.states, symbols))
         finalists, flips, likelihoods = fit_flip(family, recording, needed=price - least)
         for index, (flip, likelihood) in enumerate(zip(flips, likelihoods, strict=True)):
-            machine = finalists.machine(index, recording.alphabet)
+            machine = finalists.machine(index, recording.output_names)
             rows = delay(machine)
-            found.append(Candidate(machine, flip, rows, price + DELAY_COST * rows - likelihood))
+            found.append(Finalist(machine, flip, rows, price + DELAY_COST * rows - likelihood))
         found.sort(key=lambda candidate: round(candidate.cost, 6))
         monitor.scalar("description_length", found[0].cost, states)
     return found
 
 
-def _climb(family: Family, recording: Recording, random: np.random.Generator) -> Family:
+def _climb(family: Family, recording: Rows, random: np.random.Generator) -> Family:
     """Change one arrow at a time, for as long as that gives a clearly likelier machine."""
-    family, likelihood = race(family, recording, random), -np.inf
+    family, likelihood = halve(family, recording, random), -np.inf
     while (best := fit_flip(family[:PARENTS], recording)[2][0]) > likelihood + 1:
-        neighbours = family[:PARENTS].altered(len(recording.alphabet)).distinct()
-        family, likelihood = race(neighbours, recording, random), best
+        neighbours = family[:PARENTS].altered(len(recording.output_names)).distinct()
+        family, likelihood = halve(neighbours, recording, random), best
     return family

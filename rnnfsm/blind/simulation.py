@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rnnfsm.blind.recording import as_probability
+from rnnfsm.blind.rows import as_probability
 from rnnfsm.machine.algebra import recurrent_classes, restrict
 from rnnfsm.machine.mealy import Machine
 from rnnfsm.machine.simulation import WARM_UP, Seed, record_outputs, replay

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from rnnfsm.inference.fit import Fit, Tables, lay_over
 from rnnfsm.inference.noise import Noise
-from rnnfsm.inference.rows import FOLLOWS, Rows, latest
+from rnnfsm.inference.rows import Rows, latest
 from rnnfsm.machine.mealy import UNDEFINED, Machine, positions
 from rnnlab.recording import Recording
 from rnnlab.symbols import UNKNOWN
@@ -51,7 +51,7 @@ def _known(fit: Fit) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
     """An output may be known to depart while the state is not: most states may agree on it."""
     rows, tables, found, noise = fit.rows, fit.tables, fit.filtered, fit.tables.noise
     lost, unclear = (found.posterior_share < 1 - d for d in (DOUBT_TO_LOSE, DOUBT_TO_FIND))
-    known = ~unclear[latest(lost | ~unclear | (rows.links != FOLLOWS))]
+    known = ~unclear[latest(lost | ~unclear | rows.begins)]
     expected = tables.output[found.posterior, rows.inputs]
     wrong, right = noise.emission(np.array([0, 1]))
     agreeing, doubt = (found.likelihood - wrong) / (right - wrong), DOUBT_TO_LOSE + noise.slip

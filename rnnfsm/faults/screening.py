@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rnnfsm.inference.fit import Fit
-from rnnfsm.inference.rows import FOLLOWS
 from rnnfsm.machine.mealy import UNDEFINED
 from rnnlab.compiled import kernel
 
@@ -37,7 +36,7 @@ def find_suspects(fit: Fit, least: float) -> tuple[list[Suspect], int]:
     # Unsigned indices spare the loops a test for −1, and let them run on vectors.
     target = np.ascontiguousarray(tables.target.T % (size + 1), np.uint32)
     output = np.ascontiguousarray(tables.output.T % allows.shape[1], np.uint32)
-    arrays = target, output, allows, rows.inputs, rows.outputs, rows.links != FOLLOWS
+    arrays = target, output, allows, rows.inputs, rows.outputs, rows.begins
     nats = -np.log(tables.noise.flip)
     slip_cost = int(np.ceil(np.log(size / tables.noise.slip) / nats))
     peaks, targets, onsets = _screen(arrays, guess, slots, len(states), nats, slip_cost)

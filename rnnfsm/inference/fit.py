@@ -11,7 +11,7 @@ import numpy as np
 from rnnfsm.inference.filter import LEAK, Filtered, Model, run_filter
 from rnnfsm.inference.length import state_lengths
 from rnnfsm.inference.noise import Noise
-from rnnfsm.inference.rows import FOLLOWS, START, Floats, Integers, Mask, Rows
+from rnnfsm.inference.rows import START, Floats, Integers, Mask, Rows
 from rnnfsm.machine.mealy import UNDEFINED
 from rnnlab.symbols import UNKNOWN
 
@@ -103,7 +103,7 @@ class Fit:
     def slips(self) -> Mask:
         """(rows,): the state is not the one that the row before leads to."""
         expected = np.roll(self.tables.target.ravel()[self.cells], 1)
-        expected[(self.rows.links != FOLLOWS) | np.roll(self.filtered.edges != LEAK, 1)] = UNDEFINED
+        expected[self.rows.begins | np.roll(self.filtered.edges != LEAK, 1)] = UNDEFINED
         if self.tables.initial is not None:
             expected[self.rows.links == START] = self.tables.initial
         return (expected != UNDEFINED) & (expected != self.states)

@@ -15,7 +15,7 @@ MAX_FLIP = 0.2  # a machine that misses more often explains nothing
 class Noise:
     """Each rate is a probability on every row, independently of the others."""
 
-    flip: float  # the output is wrong
+    flip: Any  # the output is wrong; an array tries several rates at once
     outputs: int = 2  # symbols, among which a wrong output is any other alike
     slip: float = 1e-8  # the state moves to any state, so that one wrong edge does not lose all
 

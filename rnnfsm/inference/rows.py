@@ -33,6 +33,7 @@ class Rows:
     input_names: tuple[str, ...]
     output_names: tuple[str, ...]
     reset: bool = False  # every START is in the same state
+    input_prob: Floats | None = None  # (the recording's rows,): of input 1, in place of inputs
 
     @classmethod
     def of(cls, recording: Recording, reset: bool = False) -> "Rows":
@@ -63,6 +64,16 @@ class Rows:
     def max_states(self) -> int:
         """The largest machine that is tried."""
         return min(MAX_STATES, MAX_CELLS // self.width)
+
+    @cached_property
+    def probability(self) -> Floats:
+        """(rows,): of input 1, where the inputs themselves were not recorded."""
+        return np.asarray(self.input_prob)[self.source]
+
+    @cached_property
+    def begins(self) -> Mask:
+        """(rows,): does not follow the row before."""
+        return self.links != FOLLOWS
 
     @cached_property
     def linked(self) -> Integers:

@@ -2,16 +2,16 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rnnfsm.blind.figures import autocorrelation_figure
 from rnnfsm.blind.learner import BlindResult, Tie, learn_blind
+from rnnfsm.blind.plots import autocorrelation_figure
 from rnnfsm.blind.process import same_process
-from rnnfsm.blind.recording import MAX_ROWS
+from rnnfsm.blind.rows import MAX_ROWS
 from rnnfsm.blind.simulation import binary_part, simulate_blind
 from rnnfsm.jobs.files import write_machine
 from rnnfsm.machine.comparison import compare
@@ -22,18 +22,10 @@ from rnnfsm.options import BlindOptions
 from rnnlab.captures import read_capture
 from rnnlab.errors import InputError
 from rnnlab.options import parse_numbers
+from rnnlab.recording import Recording
 from rnnlab.run import Report, Run
-from rnnlab.symbols import Symbols
 
 SIMULATED_PROBABILITIES = (0.2, 0.5, 0.8)
-
-
-@dataclass(frozen=True, eq=False)
-class _Source:
-    outputs: Symbols
-    probability: NDArray[np.float64]
-    starts: NDArray[np.int64] | None
-    notes: tuple[str, ...]
 
 
 def run(options: BlindOptions, run: Run) -> Report:
@@ -46,8 +38,9 @@ def run(options: BlindOptions, run: Run) -> Report:
         source = _simulate(reference, options)
     else:
         raise InputError("give a recording with data=, or a machine to simulate with machine=")
+    probability = np.asarray(source.probability)
     result = learn_blind(
-        source.outputs, source.probability, starts=source.starts, seed=options.seed, monitor=run
+        source.outputs, probability, starts=source.starts, seed=options.seed, monitor=run
     )
     write_machine(run, result.machine)
     if len(result.correlations.probability):
@@ -63,13 +56,13 @@ def run(options: BlindOptions, run: Run) -> Report:
         "confidence": result.confidence,
         "held_out_gain": result.held_out_gain,
         "delay": result.delay,
-        "rows": len(source.outputs.codes),
+        "rows": len(source),
         "ties": [_tie_entry(tie, reference) for tie in result.ties],
     }
     lines = _summary(result)
     if reference is not None:
         equivalent = compare(result.machine, reference).equivalent
-        alike = equivalent or same_process(result.machine, reference, source.probability)
+        alike = equivalent or same_process(result.machine, reference, probability)
         content |= {"equivalent": equivalent, "same_process": alike}
         lines.append(_comparison_line(result, reference, equivalent, alike))
     return Report(content, [*lines, *source.notes])
@@ -82,16 +75,16 @@ def _numbers(text: str | None) -> NDArray[np.float64] | None:
     return parse_numbers(text, "input_prob").ravel() if is_numbers else None
 
 
-def _read(options: BlindOptions) -> _Source:
+def _read(options: BlindOptions) -> Recording:
     numbers = _numbers(options.input_prob)
     if options.input_prob is None or (numbers is not None and len(numbers) > 1):
         raise InputError("give the probability of input 1: input_prob=<column> or input_prob=0.5")
     capture = read_capture(options, probability=options.input_prob if numbers is None else None)
     probability = capture.probability if numbers is None else numbers[0]
-    return _Source(capture.outputs, np.asarray(probability), capture.starts, capture.notes)
+    return replace(capture, probability=np.asarray(probability))
 
 
-def _simulate(machine: Machine, options: BlindOptions) -> _Source:
+def _simulate(machine: Machine, options: BlindOptions) -> Recording:
     """With each probability in `input_prob` for an equal block, or a fresh one on every row."""
     if not 1 <= options.steps <= MAX_ROWS:
         raise InputError(f"steps={options.steps} must lie between 1 and {MAX_ROWS:,}")
@@ -106,7 +99,7 @@ def _simulate(machine: Machine, options: BlindOptions) -> _Source:
         raise InputError("without data=, input_prob must be numbers such as 0.3 or 0.25,0.75")
     outputs = simulate_blind(machine, probability, flip=options.flip, seed=random)
     note = f"simulated {options.steps:,} rows, {options.flip:.0%} wrong, input_prob {schedule}"
-    return _Source(outputs, probability, None, (note,))
+    return replace(Recording.from_arrays(None, outputs), probability=probability, notes=(note,))
 
 
 def _tie_entry(tie: Tie, reference: Machine | None) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from rnnfsm.inference.doubt import initial_doubt, transition_doubt
 from rnnfsm.inference.fit import Fit
 from rnnfsm.inference.noise import MAX_FLIP
 from rnnfsm.inference.rivals import miss_price
-from rnnfsm.inference.rows import FOLLOWS, Floats, Integers, Mask, Rows
+from rnnfsm.inference.rows import Floats, Integers, Mask, Rows
 from rnnfsm.machine.mealy import Machine
 from rnnfsm.verdict.misses import excess
 from rnnfsm.verdict.patterns import find_pattern
@@ -100,7 +100,7 @@ def _untried(fit: Fit, machine: Machine, inputs: Signals) -> tuple[str, ...]:
     names = [spell(inputs, symbol) for symbol in symbols]
     if len(symbols) > rows.width and (others := 2 ** rows.bits.shape[1] - len(symbols)):
         names[-1] += f" (or {others:,} other values)"
-    found = untried_words(fit.states, rows.inputs, np.flatnonzero(rows.links != FOLLOWS), chances)
+    found = untried_words(fit.states, rows.inputs, np.flatnonzero(rows.begins), chances)
     ends = np.flatnonzero(~machine.defined.any(axis=1))
     return (
         *describe_untried(found, machine.states, names),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rnnfsm.inference.rows import FOLLOWS, Floats, Integers, latest, renumber
+from rnnfsm.inference.rows import Floats, Integers, latest, renumber
 from rnnfsm.verdict.misses import Misses, Pattern, excess
 
 DEPTH = 24  # transitions in the longest path
@@ -14,7 +14,7 @@ def path_patterns(misses: Misses) -> Iterator[Pattern]:
     """Paths with and without the steps that stay in place, ending in a state or in a cell."""
     rows = misses.rows
     index = np.arange(len(rows))
-    first = latest(rows.links != FOLLOWS)
+    first = latest(rows.begins)
     for steps in np.ones(len(rows), bool), misses.moved:
         previous = np.append(-1, np.maximum.accumulate(np.where(steps, index, -1))[:-1])
         previous = np.append(np.where(previous < first, -1, previous), -1)  # −1 leads to −1

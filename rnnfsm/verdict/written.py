@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from rnnfsm.inference.fit import Fit
-from rnnfsm.inference.rows import FOLLOWS, START, Integers, Mask
+from rnnfsm.inference.rows import START, Integers, Mask
 from rnnlab.compiled import kernel
 from rnnlab.symbols import UNKNOWN
 
@@ -19,7 +19,7 @@ def run_freely(fit: Fit) -> tuple[Integers, Mask]:
     rows, tables, states = fit.rows, fit.tables, fit.states.copy()
     if tables.initial is not None:
         states[rows.links == START] = tables.initial
-    told = (rows.links != FOLLOWS) | ~np.roll(rows.settled, 1)
+    told = rows.begins | ~np.roll(rows.settled, 1)
     _run(tables.target, rows.inputs, told, states)
     wrong = ~tables.agree(rows.outputs, tables.output[states, rows.inputs])
     return states, wrong & (rows.outputs != UNKNOWN)

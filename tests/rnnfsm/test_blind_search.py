@@ -6,12 +6,14 @@ import pytest
 from rnnfsm import compare, exact_autocorrelation, minimise, random_machine, simulate_blind
 from rnnfsm.blind.correlations import LAGS, Correlations, measure
 from rnnfsm.blind.family import Family, graphs
-from rnnfsm.blind.forecast import forecast
-from rnnfsm.blind.likelihood import LANES, fit_flip, log_likelihood
-from rnnfsm.blind.recording import Recording
+from rnnfsm.blind.halving import LANES, fit_flip, log_likelihood
+from rnnfsm.blind.rows import prepare
 from rnnfsm.blind.sieve import KEEP_AT_LEAST, losses_of, sift
+from rnnfsm.inference.rows import Rows
 from rnnfsm.machine.algebra import recurrent_classes
 from rnnfsm.machine.autocorrelation import stationary_distribution
+from rnnfsm.verdict.forecast import forecast
+from rnnlab.recording import Recording
 
 BITS = ("0", "1")
 
@@ -70,7 +72,7 @@ def test_the_sieve_keeps_the_true_machine(schedule):
         "pattern": np.tile([0.1, 0.1, 0.9], rows // 3),
     }[schedule]
     outputs = simulate_blind(machine, probability, flip=0.05)
-    kept = sift(4, 2, measure(Recording.from_arrays(outputs, probability)))
+    kept = sift(4, 2, measure(prepare(Recording.from_arrays(None, outputs), probability)))
     true = family_of(machine)
     joined = Family(
         np.vstack([kept.next_state, true.next_state]), np.vstack([kept.output, true.output])
@@ -82,9 +84,9 @@ def test_the_sieve_keeps_the_true_machine(schedule):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_likelihood_is_the_sum_over_all_inputs(seed):
     rng, machine, flip = np.random.default_rng(seed), random_machine(3, 2, 3, seed=seed), 0.1
-    outputs, probability = np.int32([0, 2, -1, 1, 1, 0, 2]), rng.random(7)
-    restart = np.arange(7) == 0
-    recording = Recording(outputs, probability, restart, ~restart, machine.outputs, ())
+    outputs, probability = np.array([0, 2, -1, 1, 1, 0, 2]), rng.random(7)
+    links, names = np.int8(np.arange(7) == 0), (("",), machine.outputs)
+    recording = Rows(0 * outputs, outputs, links, np.arange(7), *names, input_prob=probability)
     total = 0.0
     for state, *inputs in product(range(3), *[range(2)] * 7):
         chance = 1 / 3
@@ -102,5 +104,7 @@ def test_the_likelihood_is_the_sum_over_all_inputs(seed):
 @pytest.mark.parametrize("flip", [0, 0.01, 0.15])
 def test_the_noise_rate_is_found(flip):
     machine, probability = random_machine(3, seed=1), np.tile([0.05, 0.95, 0.95], 5000)
-    recording = Recording.from_arrays(simulate_blind(machine, probability, flip=flip), probability)
+    recording = prepare(
+        Recording.from_arrays(None, simulate_blind(machine, probability, flip=flip)), probability
+    )
     assert fit_flip(family_of(machine), recording)[1] == pytest.approx([flip], abs=flip / 4 + 1e-3)

@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 
 from rnnfsm import compare, learn_blind, random_machine, same_process, simulate_blind
-from rnnfsm.blind.forecast import forecast
-from rnnfsm.blind.misfit import find_misfit
-from rnnfsm.blind.recording import Recording
+from rnnfsm.blind.rows import prepare
 from rnnfsm.machine.autocorrelation import stationary_distribution
 from rnnfsm.machine.mealy import Machine, numbered
+from rnnfsm.verdict.betting import find_misfit
+from rnnfsm.verdict.forecast import forecast, held_out
 from rnnlab.errors import InputError
+from rnnlab.recording import Recording
 
 ROWS = 8000
 VARIED = np.random.default_rng(0).uniform(0.1, 0.9, ROWS)
@@ -114,8 +115,8 @@ def test_the_verdict_is_not_given_away(case):
 
 def test_held_out_outputs_do_not_steer_the_choice():
     outputs = simulate_blind(NAND, VARIED, flip=0.05).codes
-    held_out = Recording.from_arrays(outputs, VARIED).held_out[-ROWS:]
-    clean, spoiled = (learn_blind(y, VARIED, max_states=2) for y in (outputs, outputs ^ held_out))
+    unseen = held_out(prepare(Recording.from_arrays(None, outputs), VARIED))[-ROWS:]
+    clean, spoiled = (learn_blind(y, VARIED, max_states=2) for y in (outputs, outputs ^ unseen))
     assert compare(clean.machine, spoiled.machine)
     assert clean.flip == spoiled.flip
     assert (clean.verdict, spoiled.verdict) == ("explained", "unexplained")
@@ -126,7 +127,7 @@ def test_the_true_machine_is_seldom_out_bet():
     for seed in range(20):
         machine, probability = random_machine(3, seed=seed), VARIED[:1000]
         outputs = simulate_blind(machine, probability, flip=0.03, seed=seed)
-        recording = Recording.from_arrays(outputs, probability)
+        recording = prepare(Recording.from_arrays(None, outputs), probability)
         evidence.append(find_misfit(forecast(machine, 0.03, recording).chances, recording).evidence)
     assert max(evidence) < np.log(20)
 

@@ -27,7 +27,7 @@ def past_clues(rows: Rows, labels: Integers, random: np.random.Generator) -> Ite
     last = before(edges)
     yield last
     yield before(edges * (len(rows.output_names) + 1) + rows.outputs + 1)
-    entered = (labels != np.roll(labels, 1)) | (rows.links != FOLLOWS)
+    entered = (labels != np.roll(labels, 1)) | rows.begins
     yield last[latest(entered)]
     yield np.roll(last, random.geometric(0.4))
 

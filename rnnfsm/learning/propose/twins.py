@@ -27,7 +27,7 @@ def twins(fit: Fit, loop: int | None = None) -> Iterator[Tables]:
     """
     rows, tables = fit.rows, fit.tables
     size, kinds = len(tables), len(rows.output_names)
-    entered = (fit.states != np.roll(fit.states, 1)) | (rows.links != FOLLOWS)
+    entered = (fit.states != np.roll(fit.states, 1)) | rows.begins
     entered |= np.roll(rows.inputs, 1) == loop
     entry = latest(entered)
     at = rows.linked[rows.links[entry[rows.linked]] == FOLLOWS]

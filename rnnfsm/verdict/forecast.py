@@ -5,9 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from rnnfsm.blind.recording import Recording
+from rnnfsm.inference.rows import Rows
 from rnnfsm.machine.mealy import Machine
 from rnnlab.compiled import kernel
+
+FOLDS, FOLD_ROWS = 5, 128  # every fifth stretch of 128 rows is held out
+
+
+def held_out(rows: Rows) -> NDArray[np.bool_]:
+    """(rows,): the outputs that the search never sees."""
+    return rows.source // FOLD_ROWS % FOLDS == FOLDS - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,12 +25,12 @@ class Forecast:
     counts: NDArray[np.float64]  # (states, 2): the expected uses of each arrow on known rows
 
 
-def forecast(machine: Machine, flip: float, recording: Recording) -> Forecast:
-    """Filter the state through the recording. This shares no code with the search."""
+def forecast(machine: Machine, flip: float, recording: Rows) -> Forecast:
+    """Filter the state through the recording. On purpose, it shares no code with the search."""
     symbols = len(machine.outputs)
     noise = np.where(np.eye(symbols), 1 - flip, flip / max(symbols - 1, 1))
     result = Forecast(np.zeros((len(recording.outputs), symbols)), np.zeros(machine.output.shape))
-    rows = recording.outputs, recording.probability, recording.restart
+    rows = recording.outputs, recording.probability, recording.begins
     _filter(machine.next_state, noise[machine.output], *rows, result.chances, result.counts)
     return result
 
@@ -32,7 +39,7 @@ def forecast(machine: Machine, flip: float, recording: Recording) -> Forecast:
 def _filter(
     next_state: NDArray[np.int32],
     emission: NDArray[np.float64],  # (states, 2, symbols)
-    seen: NDArray[np.int32],
+    seen: NDArray[np.int64],
     probability: NDArray[np.float64],
     restart: NDArray[np.bool_],
     chances: NDArray[np.float64],

@@ -1,42 +1,45 @@
-"""The likelihood of machines with unseen inputs, which uses all moments of the output at once.
+"""Successive halving on the exact likelihood, which uses all moments of the output at once.
 
 With `b` the belief about the state, a row of output `y` and input probability `p` gives
 
-    b'(s') = Σ b(s) P(i | p) P(y | output[s, i])    over the arrows (s, i) into s',
+    b'(s') = Σ b(s) P(i | p) P(y | output[s, i])    over the arrows (s, i) into s'.
 
-where an output is wrong with probability `flip`, and then any other symbol alike.
+This is the filter's recursion, written apart because it runs a quarter of a million tiny
+machines, at eight noise rates each, on the processor's vector lanes.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rnnfsm.blind.family import Family, Table
-from rnnfsm.blind.recording import Recording
+from rnnfsm.blind.rows import stretches
+from rnnfsm.inference.noise import Noise
+from rnnfsm.inference.rows import Rows
 from rnnlab.compiled import kernel
 
 LANES = 8  # noise rates that are tried at once
 MAX_FLIP, MIN_FLIP = 0.3, 1e-9
 MARGIN = 15.0  # nats; the true machine falls this far behind another with probability e^−15
 STRETCH = 128  # rows
-ROUND_WORK = 4_000_000  # machines × rows in one round of a race, after the first
+ROUND_WORK = 4_000_000  # machines × rows in one round of halving, after the first
 FINALISTS = 64
-ALL_TWINS = 4  # up to this many states, a race keeps all machines that score exactly alike
+ALL_TWINS = 4  # up to this many states, halving keeps all machines that score exactly alike
 
 
 def log_likelihood(
-    family: Family, recording: Recording, flips: NDArray[np.float64]
+    family: Family, recording: Rows, flips: NDArray[np.float64]
 ) -> NDArray[np.float64]:
     """`(machines, LANES)`, for `flips` that broadcast to that shape."""
     result = np.zeros((len(family), LANES))
     flips = np.maximum(flips + result, MIN_FLIP)
-    each_wrong = flips / max(len(recording.alphabet) - 1, 1)
-    emission = np.stack([each_wrong, 1 - flips, np.ones_like(flips)], axis=1)
+    wrong_or_right = Noise(flips[:, None], len(recording.output_names)).emission(np.c_[[0, 1]])
+    emission = np.concatenate([wrong_or_right, np.ones_like(flips[:, None])], axis=1)
     tables = np.ascontiguousarray(family.next_state), np.ascontiguousarray(family.output)
-    _forward(*tables, emission, recording.outputs, recording.probability, recording.restart, result)
+    _forward(*tables, emission, recording.outputs, recording.probability, recording.begins, result)
     return result
 
 
-def race(family: Family, recording: Recording, random: np.random.Generator) -> Family:
+def halve(family: Family, recording: Rows, random: np.random.Generator) -> Family:
     """The likeliest machines, best first, found without running the others over every row.
 
     All run on a few stretches from anywhere in the recording, and those that keep up with the
@@ -46,13 +49,13 @@ def race(family: Family, recording: Recording, random: np.random.Generator) -> F
     At a steady probability, dozens of large machines share each output process. Two of each
     are kept, enough to show the tie, so that they do not crowd out the other processes.
     """
-    stretches = random.permutation(recording.stretches(STRETCH))
+    parts = random.permutation(stretches(recording, STRETCH))
     flips = np.linspace(0, np.sqrt(MAX_FLIP), LANES) ** 2
     thin_twins = family.states > ALL_TWINS and np.ptp(recording.probability) == 0
     totals, done = np.zeros((len(family), LANES)), 0
-    while done < len(stretches) and (done == 0 or len(family) > FINALISTS):
-        batch = stretches[done : max(1, 2 * done)]
-        totals += log_likelihood(family, recording.take(batch), flips)
+    while done < len(parts) and (done == 0 or len(family) > FINALISTS):
+        batch = parts[done : max(1, 2 * done)]
+        totals += log_likelihood(family, recording[batch.ravel()], flips)
         done += len(batch)
         affordable = max(ROUND_WORK // (done * STRETCH), FINALISTS)
         scores = totals.max(axis=1)
@@ -64,14 +67,14 @@ def race(family: Family, recording: Recording, random: np.random.Generator) -> F
 
 
 def fit_flip(
-    family: Family, recording: Recording, *, needed: float = -np.inf
+    family: Family, recording: Rows, *, needed: float = -np.inf
 ) -> tuple[Family, NDArray[np.float64], NDArray[np.float64]]:
     """The machines near the best, best first, with each one's noise rate and log-likelihood.
 
     The search narrows an even grid in `√flip`, on which the likelihood has a constant curvature.
     It stays coarse if no machine can come near the log-likelihood `needed`.
     """
-    rows = int(recording.known.sum())
+    rows = len(recording.known)
     low, width = np.zeros(len(family)), np.sqrt(MAX_FLIP)
     while True:
         spacing = width / (LANES - 1)
@@ -96,7 +99,7 @@ def _forward(
     next_state: Table,
     output: Table,
     emission: NDArray[np.float64],  # (machines, 3, LANES): of a wrong, right and unknown output
-    seen: NDArray[np.int32],
+    seen: NDArray[np.int64],
     probability: NDArray[np.float64],
     restart: NDArray[np.bool_],
     result: NDArray[np.float64],

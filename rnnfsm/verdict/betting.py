@@ -1,4 +1,4 @@
-"""A test that a machine's forecasts are right: nobody should win by betting against them.
+"""Where each row has its own forecast, and so no miss: can one win by betting against them?
 
 A gambler sorts the rows into cells by something known beforehand, and in each cell multiplies the
 forecast odds of a symbol by a factor of their own. If the forecasts are right, the winnings,
@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csc_array
 
-from rnnfsm.blind.recording import Recording
+from rnnfsm.inference.rows import Rows
+from rnnfsm.verdict.forecast import held_out
 
 LOG_FACTORS = np.outer([-1, 1], [0.03, 0.08, 0.2, 0.5, 1.2, 3]).ravel()
 BETTING_SHARES = np.array([0.02, 0.2, 0.9])  # priors on the share of cells worth a bet
@@ -32,10 +33,10 @@ class Misfit:
     cue: str  # what that bet looks at
 
 
-def find_misfit(chances: NDArray[np.float64], recording: Recording) -> Misfit:
+def find_misfit(chances: NDArray[np.float64], recording: Rows) -> Misfit:
     """Bet against `chances` `(rows, symbols)` in every way that `_cues` lists."""
     rows, symbols = chances.shape
-    known, edges = recording.known.astype(np.float64), np.arange(rows + 1)
+    known, edges = (recording.outputs >= 0).astype(np.float64), np.arange(rows + 1)
     bets = []
     for symbol in range(1 if symbols == 2 else symbols):  # of two, either stands for both
         chance, happened = chances[:, symbol], recording.outputs == symbol
@@ -51,26 +52,26 @@ def find_misfit(chances: NDArray[np.float64], recording: Recording) -> Misfit:
 
 
 def _cues(
-    chance: NDArray[np.float64], happened: NDArray[np.bool_], recording: Recording
+    chance: NDArray[np.float64], happened: NDArray[np.bool_], recording: Rows
 ) -> Iterator[tuple[str, Cells]]:
     """Ways to sort the rows, each using only earlier outputs and the input probabilities."""
     rows, probability = np.arange(len(chance)), recording.probability
     side = np.digitize(chance, [1 / 3, 2 / 3])
     high = (probability > probability.mean()).astype(np.int64)
-    error = np.where(recording.known, happened - chance, 0)
+    error = np.where(recording.outputs >= 0, happened - chance, 0)
 
     yield "the forecast itself", (20 * chance).astype(np.int64)
     yield "the input probability", 3 * (10 * probability).astype(np.int64) + side
     yield "the part of the recording", 3 * (8 * rows // len(rows)) + side
-    yield "whether a row was held out", 3 * recording.held_out + side
-    yield "the rows since the episode began", 3 * _since(recording.restart) + side
+    yield "whether a row was held out", 3 * held_out(recording) + side
+    yield "the rows since the episode began", 3 * _since(recording.begins) + side
     for surprise in (0.6, 0.85):  # the misses of a hidden counter keep their distance
         since = _since(abs(error) > surprise)
         yield "the rows since the last miss", 3 * since + side
         for limit in range(6, since.max()):
             yield "the rows since the last miss", 3 * np.digitize(since, [3, limit]) + side
 
-    base = len(recording.alphabet)
+    base = len(recording.output_names)
     history, inputs = np.zeros_like(rows), high
     for lag in range(1, int(np.log(MAX_CELLS + 1) / np.log(max(base, 2))) + 1):
         history = base * history + _earlier(np.maximum(recording.outputs, 0), lag)
