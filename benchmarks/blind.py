@@ -1,21 +1,14 @@
-"""Learning without recorded inputs: the paper's experiment, and `fsm_blind` on small machines.
+"""Learning without recorded inputs: `fsm_blind` on small machines.
 
-    python benchmarks/blind.py [nand] [literal] [two] [random] [beyond] [scale]
+    python benchmarks/blind.py [two] [random] [beyond] [scale]
 
 Everything is simulated here, so no data folder is needed. Times are CPU seconds.
 """
 
 import argparse
-import json
-import os
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -147,43 +140,8 @@ def scale(_: Sequence[str]) -> Iterator[Row]:
         yield f"{rows:,}", symbols, run.equivalent, run.verdict, f"{run.seconds:.1f}"
 
 
-def train(*options: str) -> tuple[dict[str, Any], float]:
-    """The result of `train.py`, and the CPU time of its whole process."""
-    script = Path(__file__).parent.parent / "train.py"
-    with tempfile.TemporaryDirectory() as out:
-        before = os.times()
-        subprocess.run(
-            [sys.executable, script, f"out={out}", *options], check=True, capture_output=True
-        )
-        spent = np.subtract(os.times(), before)
-        return json.loads(Path(out, "result.json").read_text()), spent[2] + spent[3]
-
-
-def nand(_: Sequence[str]) -> Iterator[Row]:
-    results, seconds = zip(*(train(f"seed={seed}") for seed in range(20)), strict=True)
-    right = [result["trained"]["outputs_right"] for result in results]
-    yield "Seeds", "Equivalent", "Starts of 64 with every output right", "Median s", "Most s"
-    exact = sum(result["equivalent"] for result in results)
-    yield (
-        20,
-        exact,
-        f"{min(right)} to {max(right)}",
-        f"{np.median(seconds):.1f}",
-        f"{max(seconds):.1f}",
-    )
-
-
-def literal(_: Sequence[str]) -> Iterator[Row]:
-    yield "64 starts", "Every output right", "States separated", "Median share of rows separated"
-    for recipe, options in {"Steps 0 to 5": ["literal=true"], "Default": []}.items():
-        result = train(*options)[0]
-        for name in "untrained", "trained":
-            right, separated, median = result[name].values()
-            yield f"{recipe}, {name}", right, separated, f"{median:.1%}"
-
-
 def main() -> None:
-    parts = {part.__name__: part for part in (nand, literal, two, random, beyond, scale)}
+    parts = {part.__name__: part for part in (two, random, beyond, scale)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="part", help=", ".join(parts))
     parser.add_argument("--schedules", nargs="+", choices=SCHEDULES, default=SCHEDULES)

@@ -1,6 +1,6 @@
 """The two papers' experiments.
 
-    python benchmarks/papers.py [nand] [literal] [lags] [cell] [units]
+    python benchmarks/papers.py [nand] [literal] [lags] [cell] [larger] [units]
 
 Everything is simulated here. Times are CPU seconds.
 """
@@ -20,12 +20,13 @@ import numpy as np
 import torch
 
 import estimator
-from rnnfsm import CellNetwork, Machine, compare, emulate_nand
+from rnnfsm import CellNetwork, ElmanNetwork, Machine, compare, emulate_nand, random_machine
 from rnnfsm.paper.extraction import best_fitting
 from rnnfsm.paper.target import Target, input_distributions
 
 BITS = ("0", "1")
 FIRST_SEED = 7000
+GRU = partial(CellNetwork, cell=torch.nn.GRUCell, units=4, starts=4)  # as model=cell
 
 
 def train(*options):
@@ -77,17 +78,19 @@ def exhaustive(lags):
     return found
 
 
+def tally(results):
+    counts = Counter(result.verdict for result in results)
+    return counts["explained"], counts["ambiguous"], counts["unexplained"]
+
+
 def recover(settings):
     yield "Lags", "Machines", "`explained`", "`ambiguous`", "`unexplained`", "Exhaustive", "Mean s"
     machines = small_machines(2)
     for options in settings:
         began = time.process_time()
-        verdicts = [
-            emulate_nand(machine=machine, seed=FIRST_SEED + k, **options).verdict
-            for k, machine in enumerate(machines)
-        ]
+        seeded = enumerate(machines, FIRST_SEED)
+        counts = tally(emulate_nand(machine=each, seed=seed, **options) for seed, each in seeded)
         seconds = (time.process_time() - began) / len(machines)
-        counts = map(Counter(verdicts).__getitem__, ("explained", "ambiguous", "unexplained"))
         yield options["lags"], len(machines), *counts, exhaustive(options["lags"]), f"{seconds:.1f}"
 
 
@@ -96,9 +99,18 @@ def lags():
 
 
 def cell():
-    return recover(
-        [{"lags": 7, "model": partial(CellNetwork, cell=torch.nn.GRUCell, units=4, starts=4)}]
-    )
+    return recover([{"lags": 7, "model": GRU}])
+
+
+def larger():
+    yield "States", "Model", "Machines", "`explained`", "`ambiguous`", "`unexplained`"
+    elman = partial(ElmanNetwork, units=4, starts=64, temperature=0.2, weight_range=(-0.3, 0.3))
+    for states, (name, model) in itertools.product((3, 4), {"elman": elman, "cell": GRU}.items()):
+        seeds = range(FIRST_SEED, FIRST_SEED + 10)
+        runs = (
+            emulate_nand(machine=random_machine(states, seed=s), model=model, seed=s) for s in seeds
+        )
+        yield states, f"`{name}`, 4 units", len(seeds), *tally(runs)
 
 
 def units():
@@ -113,7 +125,7 @@ def units():
 
 
 def main():
-    parts = {part.__name__: part for part in (nand, literal, lags, cell, units)}
+    parts = {part.__name__: part for part in (nand, literal, lags, cell, larger, units)}
     for name in sys.argv[1:] or parts:
         print(f"\n## {name}\n")
         for index, row in enumerate(parts[name]()):

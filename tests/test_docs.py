@@ -13,7 +13,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page):
-    return re.findall(r"^```(bash|python)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    """(file, language, code). A block after a line such as "`conf/a.yaml`:" is that file."""
+    pattern = r"(?:^`([\w/]+\.\w+)`:\n\n)?^```(bash|python|yaml)\n(.*?)^```"
+    return re.findall(pattern, page.read_text(), re.DOTALL | re.MULTILINE)
 
 
 @pytest.mark.parametrize("page", [*filter(blocks, PAGES)], ids=lambda page: page.name)
@@ -21,7 +23,11 @@ def test_examples_run(page, tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
-    for language, code in blocks(page):
+    for file, language, code in blocks(page):
+        if file:
+            Path(file).parent.mkdir(parents=True, exist_ok=True)
+            Path(file).write_text(code)
+            continue
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
             continue

@@ -86,13 +86,14 @@ def _write_tables(result: PaperRun, outputs: list[str], run: Run) -> None:
 
 def trajectory_figure(result: PaperRun) -> Figure:
     """The paper's Figure 1: each cell of the plant and of its observer, with the open loop."""
-    shown, measured = min(result.cells.shape[1], CELLS_SHOWN), result.observer.network.head.any(0)
+    shown = min(result.cells.shape[1], CELLS_SHOWN)
+    measured = result.observer.network.head.argmax(axis=1)
     figure, axes = new_figure(shown, size=(8, 1.5 + 1.5 * shown), sharex=True)
     for k, panel in enumerate(axes[:, 0]):
         panel.plot(result.true_cells[:, k], color="black", label="LSTM")
         panel.plot(result.cells[:, k], "--", color="C0", linewidth=2, label="observer")
         panel.plot(result.open_loop_cells[:, k], ":", color="C3", label="open loop (K = 0)")
-        panel.set_ylabel(f"$c_{k}$ ({'measured' if measured[k] else 'hidden'})")
+        panel.set_ylabel(f"$c_{k}$ ({'measured' if k in measured else 'hidden'})")
     panel.set_xlabel("row")
     figure.legend(
         *panel.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
