@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any
 
 from hydra._internal.utils import get_args_parser
@@ -10,6 +11,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 
 from rnnlab.errors import InputError
 from rnnlab.experiments import (
+    CONFIGS,
     choose_experiment,
     default_experiment,
     experiments_of,
@@ -56,11 +58,14 @@ def parse_command(script: str, arguments: Sequence[str]) -> Command:
         check_names(name, {re.split(r"[./@]", key.lstrip("~"))[0] for key in typed}, types)
 
     sweeping = parsed.multirun or typed.get("hydra.mode") == "MULTIRUN"
+    flags = [text for text in arguments if text not in parsed.overrides]
+    if parsed.config_path:  # Hydra would seek it inside this package, and drop our configs
+        flags = [f"--config-dir={CONFIGS}", *flags, f"-cp={Path(parsed.config_path).resolve()}"]
     return Command(
         name,
         typed,
         [_override(text, types, sweeping) for text in parsed.overrides],
-        [text for text in arguments if text not in parsed.overrides],
+        flags,
         sweeping,
         not any(shows),
     )

@@ -25,7 +25,7 @@ def run_job(config: DictConfig, folder: str | Path, *, quiet: bool = False) -> d
     """
     options = _options(config)
     experiment = config.experiment
-    expected = _expected(options, experiment.outcomes)
+    _expected(options.expect, experiment.outcomes)
     sources = HydraConfig.get().runtime.config_sources
     own = [each.path for each in sources if each.schema == "file" and each.path != str(CONFIGS)]
     sys.path += [path for path in own if path not in sys.path]  # for the modules beside a config
@@ -41,7 +41,7 @@ def run_job(config: DictConfig, folder: str | Path, *, quiet: bool = False) -> d
             run.board.compare(run.settings, plain(report.result))
         result = {"experiment": experiment.name, "seed": run.settings["seed"], **report.result}
         lines = list(report.lines)
-        if expected:
+        if expected := _expected(run.settings["expect"], experiment.outcomes):
             outcome = result.get("verdict") or result.get("guarantee")
             result["as_expected"] = outcome in expected
             if outcome not in expected:
@@ -98,8 +98,8 @@ def _options(config: DictConfig) -> Options:
     return options
 
 
-def _expected(options: Options, outcomes: list[str]) -> list[str]:
-    words = [] if options.expect is None else options.expect.lower().replace(" ", "").split(",")
+def _expected(expect: str | None, outcomes: list[str]) -> list[str]:
+    words = [] if expect is None else expect.lower().replace(" ", "").split(",")
     for word in words:
         if word not in outcomes:
             raise InputError(f"expect={word} cannot happen; choose from {', '.join(outcomes)}")

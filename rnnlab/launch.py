@@ -37,20 +37,10 @@ def launch(script: str, arguments: Sequence[str]) -> None:
     """Raises `InputError` for a bad command, and `SystemExit` with any other failure's status."""
     try:
         command = parse_command(script, arguments)
-        if not command.runs:
-            return _call_hydra(script, command, [])
-        out = command.typed.get("out") or command.typed.get("hydra.sweep.dir")
-        if out in (None, "null"):
-            name = re.sub(r"\W", "_", command.experiment)
-            out = f"runs/{time.strftime('%Y%m%d-%H%M%S')}-{name}-{secrets.token_hex(2)}"
-        folder = Folder(out)
-        folder.check_unused()
-        overrides = [f"hydra.sweep.dir={quoted(str(folder.path))}"]
-        if command.sweeping:
-            return _sweep(script, command, folder, overrides)
-        _call_hydra(script, command, overrides)
-        if (folder.path / SWEEP_RECORD).exists():  # the user's config asked for a sweep
-            sys.exit(_report_sweep(folder.path))
+        if command.runs:
+            _run(script, command)
+        else:
+            _call_hydra(script, command)
     except (ArgumentError, HydraException, OmegaConfBaseException) as error:
         raise InputError(_first_lines(error)) from error
 
@@ -69,7 +59,35 @@ def task(config: DictConfig) -> None:
         sys.exit(UNEXPECTED)
 
 
-def _call_hydra(script: str, command: Command, overrides: list[str]) -> None:
+def _run(script: str, command: Command) -> None:
+    """Whatever stops a sweep, the jobs that ended are reported."""
+    for plugin, extra in LAUNCHER_EXTRAS.items():
+        if command.typed.get("hydra/launcher", "").startswith(plugin) and not _installed(plugin):
+            raise InputError(f'this launcher needs, in the checkout, pip install ".[{extra}]"')
+    out = command.typed.get("out") or command.typed.get("hydra.sweep.dir")
+    if out in (None, "null"):
+        name = re.sub(r"\W", "_", command.experiment)
+        out = f"runs/{time.strftime('%Y%m%d-%H%M%S')}-{name}-{secrets.token_hex(2)}"
+    folder = Folder(out)
+    folder.check_unused()
+    if command.sweeping:  # the user's config may ask for a sweep too, so look for its record
+        folder.claim(SWEEP_RECORD)
+    swept, status = (folder.path / SWEEP_RECORD).exists, 0
+    try:
+        _call_hydra(script, command, f"hydra.sweep.dir={quoted(str(folder.path))}")
+    except Exception as error:
+        if swept():  # no srun, a refused submission, a killed worker
+            raise InputError(f"the sweep stopped: {_first_lines(error)}") from error
+        raise
+    finally:
+        if swept() and any(folder.path.glob("[!.]*/")):
+            status = _report_sweep(folder.path)
+        else:
+            folder.discard()
+    sys.exit(status)
+
+
+def _call_hydra(script: str, command: Command, *overrides: str) -> None:
     store = ConfigStore.instance()
     for experiment in experiments_of(script):
         store.store(experiment.schema, experiment.options, group="options")
@@ -81,25 +99,6 @@ def _call_hydra(script: str, command: Command, overrides: list[str]) -> None:
         hydra.main(str(CONFIGS), script, version_base="1.3")(task)()
     finally:
         sys.argv = typed
-
-
-def _sweep(script: str, command: Command, folder: Folder, overrides: list[str]) -> None:
-    """Whatever stops the sweep, the jobs that ended are reported."""
-    launcher = command.typed.get("hydra/launcher", "")
-    for plugin, extra in LAUNCHER_EXTRAS.items():
-        if launcher.startswith(plugin) and not _installed(plugin):
-            raise InputError(f'this launcher needs, in the checkout, pip install ".[{extra}]"')
-    folder.claim(SWEEP_RECORD)
-    try:
-        _call_hydra(script, command, overrides)
-    except Exception as error:  # no srun, a refused submission, a killed worker
-        raise InputError(f"the sweep stopped: {_first_lines(error)}") from error
-    finally:
-        if any(folder.path.glob("[!.]*/")):
-            status = _report_sweep(folder.path)
-        else:
-            folder.discard()
-    sys.exit(status)
 
 
 def _sweep_job(config: DictConfig, folder: Path) -> None:

@@ -118,6 +118,19 @@ def test_a_users_experiment_extends_ours(cli, stand_in, tmp_path, monkeypatch):
     assert "did you mean steps" in cli(*command, "++stpes=1").err
 
 
+@pytest.mark.parametrize("flag", ["--config-dir", "--config-path"])
+def test_a_users_primary_config_may_ask_for_a_sweep(cli, stand_in, tmp_path, monkeypatch, flag):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.chdir(tmp_path)
+    sweep = {"mode": "MULTIRUN", "sweeper": {"params": {"seed": "1,2"}}}
+    mine = {"defaults": ["train", "_self_"], "lags": 3, "hydra": sweep}
+    (tmp_path / "mine.yaml").write_text(yaml.safe_dump(mine))
+    outcome = cli("train", flag, ".", "--config-name", "mine")
+    assert outcome.out.splitlines()[:2] == ["0: verdict: explained", "1: verdict: explained"]
+    options = json.loads((outcome.folder / "1" / "result.json").read_text())["options"]
+    assert (options["seed"], options["lags"]) == (2, 3)
+
+
 @pytest.mark.parametrize("extra", [[], ["+experiment=fsm_nand"]])
 def test_a_stored_config_is_never_instantiated(cli, tmp_path, monkeypatch, extra):
     monkeypatch.chdir(tmp_path)

@@ -17,7 +17,6 @@ def tree(root):
 @pytest.fixture
 def logs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "logs" / "empty").mkdir(parents=True)
     (tmp_path / "logs" / "log.csv").write_text("a,y\n0,0\n1,1\n")
     (tmp_path / "link").symlink_to("logs")
@@ -29,7 +28,8 @@ def logs(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "out", ["logs/new/..", "logs/a/b/../..", "link", "deep/..", "new/../logs", "~/logs", "new/.."]
 )
-def test_a_used_folder_is_refused_under_any_name(cli, logs, tmp_path, out, sweep):
+def test_a_used_folder_is_refused_under_any_name(cli, logs, tmp_path, monkeypatch, out, sweep):
+    monkeypatch.setenv("HOME", str(tmp_path))
     outcome = cli(*MISTYPED, f"out={out}", *sweep)
     assert outcome.status == 2 and "already used" in outcome.err
     assert tree(tmp_path) == logs
