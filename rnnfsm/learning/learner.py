@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rnnfsm.inference.fit import lay_over
-from rnnfsm.inference.rows import Floats, prepare
+from rnnfsm.inference.noise import Noise
+from rnnfsm.inference.rows import Floats, Rows, prepare
 from rnnfsm.learning.export import as_tables, export
 from rnnfsm.learning.search.prior import settle
 from rnnfsm.learning.search.stages import grow, refit
@@ -67,19 +68,41 @@ def learn(
         InputError: If the arrays disagree in length, or pass a limit.
     """
     recording = Recording.from_arrays(inputs, outputs, starts=starts)
+    return learn_table(recording, reset, seed, monitor)
+
+
+def learn_table(recording: Recording, reset: bool, seed: int, monitor: Monitor) -> Learning:
+    """The best machine that is a plain table over the recorded symbols."""
     rows, random = prepare(recording, reset), np.random.default_rng(seed)
     cut = len(rows) - len(rows) // HELD_OUT
     early = settle(grow(rows[:cut], random, monitor), random)
     missed = run_freely(lay_over(rows, early.tables))[1][cut:]
     held_out = int(missed.sum()), int(np.count_nonzero(rows.outputs[cut:] != UNKNOWN))
-
     fit = settle(refit(rows, early, random, monitor), random)
+    return assess(recording, rows, export(fit), fit.tables.noise.flip, held_out)
+
+
+def assess(
+    recording: Recording, rows: Rows, machine: Machine, flip: float, held_out: tuple[int, int]
+) -> Learning:
+    """Judge a machine, however it was found.
+
+    Args:
+        recording: What it was learned from.
+        rows: The same, from `prepare`.
+        machine: With the inputs and outputs of `rows`, in their order. Its counts are made here.
+        flip: About what share of the outputs it misses.
+        held_out: Its misses on the last rows before it had learned from them, and their number.
+    """
+    noise = Noise(max(flip, 0.5 / (len(rows) + 1)), len(rows.output_names))
+    fit = lay_over(rows, as_tables(machine, noise))
+    counts = np.bincount(fit.cells, minlength=machine.output.size).reshape(machine.output.shape)
     machine = replace(
-        export(fit),
+        machine,
+        counts=counts * machine.defined,
         input_columns=recording.inputs.columns,
         output_columns=recording.outputs.columns,
     )
-    fit = lay_over(rows, as_tables(machine, fit.tables.noise))
     found = judge(fit, machine, held_out, recording.inputs)
 
     states, mismatch = np.full(len(recording), UNDEFINED, "i4"), np.full(len(recording), -1, "i1")

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import fft
 
-from rnnfsm.inference.fit import Fit
 from rnnfsm.inference.rows import FOLLOWS, Floats, Integers, Mask, sums
 from rnnfsm.verdict.misses import Misses, Pattern, since
 
@@ -15,7 +14,7 @@ TEETH = 256  # multiples of a period whose autocorrelations are added
 
 def counter_patterns(misses: Misses) -> list[Pattern]:
     """The signs of a counter that is cleared, and of one that wraps."""
-    events = _events(misses.fit)
+    events = _events(misses)
     return [*_cleared(misses, events), *_wrapping(misses, events)]
 
 
@@ -23,7 +22,7 @@ def _cleared(misses: Misses, events: dict[str, Mask]) -> Iterator[Pattern]:
     counted = list(events.items())[: EVENTS + 1]
     clearings = {f"the last of the {name}": rows for name, rows in counted[1:]}
     clearings |= {"the start": ~events["rows"], "a change of state": misses.moved}
-    clearings["the last miss"] = misses.fit.misses
+    clearings["the last miss"] = misses.wrong
     for name, rows in counted:
         for origin, clearing in clearings.items():
             if clearing is not rows:
@@ -33,7 +32,7 @@ def _cleared(misses: Misses, events: dict[str, Mask]) -> Iterator[Pattern]:
 
 
 def _wrapping(misses: Misses, events: dict[str, Mask]) -> Iterator[Pattern]:
-    residuals = misses.fit.misses[misses.at] - misses.flip
+    residuals = misses.wrong[misses.at] - misses.flip
     for name, rows in events.items():
         count = since(rows, ~events["rows"], misses.rows.links if misses.rows.reset else FOLLOWS)
         for period in _likely_periods(sums(count[misses.at], residuals)):
@@ -41,21 +40,21 @@ def _wrapping(misses: Misses, events: dict[str, Mask]) -> Iterator[Pattern]:
             yield Pattern(f"repeat every {period} {name}, as from a counter", surprise)
 
 
-def _events(fit: Fit) -> dict[str, Mask]:
+def _events(misses: Misses) -> dict[str, Mask]:
     """What a counter might count: rows, input bits, inputs, states and transitions."""
-    rows = fit.rows
+    rows = misses.rows
     events = {"rows": np.ones(len(rows), bool)}
     for bit, column in enumerate(rows.bits.T[:EVENTS] if rows.width > 2 else []):
         for level in 1, 0:
             events[f"rows with input bit {bit} at {level}"] = (column == level)[rows.inputs]
     for symbol in _commonest(rows.inputs):
         events[f"rows with input {rows.input_names[symbol]}"] = rows.inputs == symbol
-    if len(fit.tables) > 1:
-        for state in _commonest(fit.states):
-            events[f"rows in s{state}"] = fit.states == state
-        for cell in _commonest(fit.cells):
+    if misses.moved.any():
+        for state in _commonest(misses.states):
+            events[f"rows in s{state}"] = misses.states == state
+        for cell in _commonest(misses.cells):
             state, symbol = divmod(cell, rows.width)
-            events[f"rows with input {rows.input_names[symbol]} in s{state}"] = fit.cells == cell
+            events[f"rows with input {rows.input_names[symbol]} in s{state}"] = misses.cells == cell
     return events
 
 

@@ -13,7 +13,7 @@ from rnnfsm.inference.noise import MAX_FLIP
 from rnnfsm.inference.rivals import miss_price
 from rnnfsm.inference.rows import Floats, Integers, Mask, Rows
 from rnnfsm.machine.mealy import Machine
-from rnnfsm.verdict.misses import excess
+from rnnfsm.verdict.misses import Misses, excess
 from rnnfsm.verdict.patterns import find_pattern
 from rnnfsm.verdict.stimulus import FEW, untried_words
 from rnnfsm.verdict.wording import describe_untried, spell
@@ -127,7 +127,7 @@ def _structure(fit: Fit, flip: float) -> Iterator[str]:
             f"the best machine misses {flip:.0%} of the outputs: they are random, scrambled, "
             f"or come from more states than these rows can show; {_MISSING}"
         )
-    if pattern := find_pattern(fit):
+    if pattern := find_pattern(Misses.of(fit)):
         onset = "" if pattern.row is None else f" from row {pattern.row:,}"
         yield (
             f"the misses {pattern.description}{onset}, so they are not noise: "

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.special import bdtrc
 
 from rnnfsm.inference.fit import Fit
-from rnnfsm.inference.rows import FOLLOWS, Floats, Integers, Mask
+from rnnfsm.inference.rows import FOLLOWS, Floats, Integers, Mask, Rows
 
 
 @dataclass(frozen=True)
@@ -24,17 +24,30 @@ class Pattern:
 
 
 class Misses:
-    """The scored rows after start-up (`at`), and those of them that were `missed`.
+    """A machine's run over some rows: those that count (`at`), and those that were `missed`.
 
-    Noise may be `uneven` times as frequent in one group as outside it.
+    Args:
+        rows: The rows.
+        states: (rows,): the state before each.
+        predicted: (rows,): the machine's output, coded as the rows' are, or −1 if it gives none.
+        wrong: (rows,): where that is missed.
+        uneven: Noise may be this many times as frequent in one group as outside it.
     """
 
-    def __init__(self, fit: Fit, uneven: float = 1.0) -> None:
-        self.fit, self.rows, self.uneven = fit, fit.rows, uneven
-        self.at = np.flatnonzero(fit.scored & fit.rows.settled)
-        self.missed = self.at[fit.misses[self.at]]
+    def __init__(
+        self, rows: Rows, states: Integers, predicted: Integers, wrong: Mask, uneven: float = 1.0
+    ) -> None:
+        self.rows, self.states, self.predicted = rows, states, predicted
+        self.wrong, self.uneven, self.cells = wrong, uneven, states * rows.width + rows.inputs
+        self.at = np.flatnonzero((predicted >= 0) & (rows.outputs >= 0) & rows.settled)
+        self.missed = self.at[wrong[self.at]]
         self.flip = len(self.missed) / (len(self.at) + 1)
-        self.moved: Mask = np.roll(fit.states, -1) != fit.states
+        self.moved: Mask = np.roll(states, -1) != states
+
+    @classmethod
+    def of(cls, fit: Fit, uneven: float = 1.0) -> "Misses":
+        """Those on the path of `fit`."""
+        return cls(fit.rows, fit.states, fit.predicted, fit.misses, uneven)
 
     def rate(self, rows: ArrayLike) -> Floats:
         """The rate of misses that noise may have in a group of so many rows."""

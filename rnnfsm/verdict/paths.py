@@ -24,13 +24,13 @@ def path_patterns(misses: Misses) -> Iterator[Pattern]:
 
 def _strongest(misses: Misses, previous: Integers, on_input: bool) -> Pattern:
     """Grow paths backward, dropping those with too few misses to matter."""
-    fit, rows = misses.fit, misses.rows
-    cells = np.append(fit.cells + 1, 0)
+    rows = misses.rows
+    cells = np.append(misses.cells + 1, 0)
     at = back = misses.at
-    group = renumber((fit.cells if on_input else fit.states)[at])
+    group = renumber((misses.cells if on_input else misses.states)[at])
     tests, kept, best = 1.0, 1, (-np.inf, 0, 0)
     for depth in range(DEPTH):
-        sizes, missed = np.bincount(group), fit.misses[at]
+        sizes, missed = np.bincount(group), misses.wrong[at]
         counts = np.bincount(group[missed], None, len(sizes))
         tests = min(tests * len(sizes) / kept, len(misses.at))
         surprise = excess(counts, sizes, misses.flip)
@@ -52,7 +52,7 @@ def _strongest(misses: Misses, previous: Integers, on_input: bool) -> Pattern:
 
 def _recurring(misses: Misses, at: Integers, group: Integers, sizes: Integers) -> Floats:
     """(groups,): the surprise of one wrong output recurring, given the usual confusions."""
-    outputs, predicted = misses.rows.outputs, misses.fit.predicted
+    outputs, predicted = misses.rows.outputs, misses.predicted
     kinds = len(misses.rows.output_names)
     usual = np.sort((predicted[misses.missed]) * kinds + outputs[misses.missed])
     _, first, count = np.unique(group * kinds + outputs[at], return_index=True, return_counts=True)

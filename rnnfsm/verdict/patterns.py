@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rnnfsm.inference.fit import Fit
 from rnnfsm.verdict.counters import counter_patterns
 from rnnfsm.verdict.misses import Misses, Pattern, best_stretch, excess, since
 from rnnfsm.verdict.paths import path_patterns
@@ -14,9 +13,8 @@ GAPS = 12  # powers of two
 RATES = 4  # at which a stretch is sought
 
 
-def find_pattern(fit: Fit) -> Pattern | None:
+def find_pattern(misses: Misses) -> Pattern | None:
     """The most surprising pattern in the misses, if any is significant."""
-    misses = Misses(fit)
     if len(misses.missed) < 2:
         return None
     families = _plain_patterns, stretch_patterns, path_patterns, counter_patterns
@@ -26,7 +24,7 @@ def find_pattern(fit: Fit) -> Pattern | None:
 
 def stretch_patterns(misses: Misses) -> Iterator[Pattern]:
     """A burst, or a lasting change of rate: the stretch whose misses most exceed each rate."""
-    missed, total = misses.fit.misses[misses.at], len(misses.missed)
+    missed, total = misses.wrong[misses.at], len(misses.missed)
     for level in np.geomspace(min(misses.flip, 0.4), 0.4, RATES):
         inside = best_stretch(missed - level)[1]
         count, rows = int(missed[inside].sum()), max(inside.stop - inside.start, 1)
@@ -41,12 +39,12 @@ def stretch_patterns(misses: Misses) -> Iterator[Pattern]:
 
 def _plain_patterns(misses: Misses) -> Iterator[Pattern]:
     """By output, by input, and by distance from the miss before."""
-    fit, rows = misses.fit, misses.rows
-    worst, surprise = misses.worst(np.maximum(fit.predicted, 0))
+    rows = misses.rows
+    worst, surprise = misses.worst(np.maximum(misses.predicted, 0))
     yield Pattern(f"gather where the output should be {rows.output_names[worst]}", surprise)
     worst, surprise = misses.worst(rows.inputs)
     yield Pattern(f"gather on input {rows.input_names[worst]}", surprise)
-    gap = since(np.ones(len(rows), bool), fit.misses, rows.links)
+    gap = since(np.ones(len(rows), bool), misses.wrong, rows.links)
     for power in range(min(GAPS, int(gap.max()).bit_length())):
         far, surprise = misses.worst(np.minimum(gap >> power, 1), GAPS)
         yield Pattern("are evenly spaced" if far else "come in bursts", surprise)

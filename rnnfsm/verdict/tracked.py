@@ -30,7 +30,7 @@ def judge(
         onsets: The first row of each fault.
         more: Whether the search for faults stopped at its limit.
     """
-    misses, total = Misses(fit, UNEVEN), len(fit.rows)
+    misses, total = Misses.of(fit, UNEVEN), len(fit.rows)
     patterns = [*stretch_patterns(misses), _crowding(misses, machine)] if fit.misses.any() else []
     pattern = max(patterns, key=lambda p: p.surprise, default=Pattern("", 0.0))
     uneven = pattern.surprise > SIGNIFICANT
@@ -66,11 +66,10 @@ def _misfit(fit: Fit) -> str | None:
 
 
 def _crowding(misses: Misses, machine: Machine) -> Pattern:
-    fit = misses.fit
-    cell, surprise = misses.worst(fit.cells)
-    if not (missed := misses.missed[fit.cells[misses.missed] == cell]).size:
-        cell, missed = int(fit.cells[misses.missed[0]]), misses.missed[:1]
-    state, letter = divmod(cell, fit.rows.width)
-    place = f"input {fit.rows.input_names[letter]} in state {machine.states[state]}"
-    visits = f"{np.sum(fit.misses & (fit.cells == cell)):,} of {np.sum(fit.cells == cell):,} visits"
+    cell, surprise = misses.worst(misses.cells)
+    if not (missed := misses.missed[misses.cells[misses.missed] == cell]).size:
+        cell, missed = int(misses.cells[misses.missed[0]]), misses.missed[:1]
+    state, letter = divmod(cell, misses.rows.width)
+    place = f"input {misses.rows.input_names[letter]} in state {machine.states[state]}"
+    visits = f"{np.sum(misses.wrong & (misses.cells == cell)):,} of {np.sum(misses.cells == cell):,} visits"
     return Pattern(f"crowd on {place} ({visits})", surprise, int(missed[0]))

@@ -13,6 +13,7 @@ from rnnfsm.inference.rows import prepare
 from rnnfsm.learning.export import as_tables, export
 from rnnfsm.learning.propose.tally import likeliest_tables
 from rnnfsm.verdict.learned import judge
+from rnnfsm.verdict.misses import Misses
 from rnnfsm.verdict.patterns import find_pattern
 from rnnlab.recording import Recording
 from rnnlab.signals import Signals
@@ -114,7 +115,7 @@ def test_independent_noise_passes_and_one_wrong_transition_does_not(seed):
     machine = rnnfsm.random_machine(5, 2 + seed % 3, 2 + seed % 4, seed=seed)
     simulation = rnnfsm.simulate(machine, 6000, flip=[0.01, 0.05, 0.1][seed % 3], seed=seed)
     fit = fitted(simulation.trace.inputs, simulation.trace.outputs, simulation.states)
-    assert find_pattern(fit) is None and verdict_on(fit)[0] == "explained"
+    assert find_pattern(Misses.of(fit)) is None and verdict_on(fit)[0] == "explained"
     target = fit.tables.target.copy()
     target[-1, 0] = (target[-1, 0] + 1) % 5
     wrong = lay_over(fit.rows, replace(fit.tables, target=target), np.random.default_rng(0))

@@ -61,7 +61,9 @@ class Search:
 
     @property
     def converged(self) -> bool:
-        """The best machine is firm, and the draft knows nothing more."""
+        """The best machine is perfect; or it is firm, and the draft knows nothing more."""
+        if not (self.best.fit.misses.any() or self.best.fit.slips.any()):
+            return True
         finer = self.draft.max() > self.best.labels.max()
         return not (finer and self.draft_length < self.best.fit.length) and self.best.firm
 
