@@ -27,7 +27,7 @@ def families(data):
     delay = np.arange(64).reshape(32, 2)
     counters = [
         from_tables([[s, (s + 1) % n] for s in range(n)], [[0, s == n - 1] for s in range(n)])
-        for n in (20, 50)
+        for n in (20, 35)
     ]
     return {
         "Protocols": [(machine, 20_000, 0.03) for machine in protocols],

@@ -23,7 +23,7 @@ from rnnfsm.machine.mealy import THIN, Machine, numbered, positions
 from rnnfsm.machine.simulation import record_outputs
 from rnnlab.symbols import Symbols
 
-FIRST_SEED = 7000
+FIRST_SEED = 9000
 ROWS = 20_000
 ROOT = Path(__file__).parents[1]
 # A small parent for each timed command: a child's peak memory starts at its parent's.

@@ -71,5 +71,7 @@ def _crowding(misses: Misses, machine: Machine) -> Pattern:
         cell, missed = int(misses.cells[misses.missed[0]]), misses.missed[:1]
     state, letter = divmod(cell, misses.rows.width)
     place = f"input {misses.rows.input_names[letter]} in state {machine.states[state]}"
-    visits = f"{np.sum(misses.wrong & (misses.cells == cell)):,} of {np.sum(misses.cells == cell):,} visits"
-    return Pattern(f"crowd on {place} ({visits})", surprise, int(missed[0]))
+    visits = misses.wrong[misses.cells == cell]
+    return Pattern(
+        f"crowd on {place} ({visits.sum():,} of {len(visits):,} visits)", surprise, int(missed[0])
+    )

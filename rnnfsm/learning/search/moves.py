@@ -28,6 +28,7 @@ SHARP = 1.3  # the power that leans a draft's transitions towards certainty
 NEARLY_CERTAIN = 0.05  # share of a draft's rows off its commonest edges, below which it is polished
 TOLERANCE = 40.0  # nats by which the length of a draft varies between draws
 REACH = 600.0  # nats behind the best, within which another machine is given twins
+FAR = 1.3  # the ratio of the best length to the draft's, above which only the draft is moved
 USUAL_ROWS = 20_000  # on more rows than this, the next two shrink
 ROUNDS = 4  # of all moves without a gain, while there is reason to expect one
 BUDGET = 6000  # states, summed over the moves that were made on them
@@ -81,7 +82,8 @@ class Search:
         effort *= min(1.0, USUAL_ROWS / len(self.rows)) ** 0.5
         turn, idle, spent, record = 0, 0, 0, self.draft_length
         for step in self.monitor.progress(range(BUDGET), "searching"):
-            moves = DRAFT_MOVES if self.best.poor else MOVES
+            behind = self.best.poor or self.best.fit.length > FAR * self.draft_length
+            moves = DRAFT_MOVES if behind and not self.converged else MOVES
             rounds = min(1, 2 * effort) if self.converged else ROUNDS * effort
             if idle >= rounds * len(moves) or spent >= BUDGET * effort:
                 break
