@@ -5,18 +5,24 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from estimator.gains.design import Designer, kalman_rows
-from estimator.gains.forecasts import HORIZON, forecast_errors, root_mean_square
+from estimator.gains.design import (
+    LARGEST_FILTER,
+    VETO,
+    Designer,
+    kalman_rows,
+    readout_of,
+    with_offsets,
+)
+from estimator.gains.forecasts import HORIZON, affordable, forecast_errors, root_mean_square
 from estimator.gains.trials import geometric_mean, startup_errors
-from estimator.nn.network import Floats, Record
-from estimator.observers.gains import Kalman, Schedule
+from estimator.nn.network import Floats, Network, Record
 from estimator.observers.observer import Observer
 
 HELD_OUT = 0.25  # the last share of each log, which no design sees
 SHORTEST_SPLIT = 200  # rows; a shorter log is not split
 MISFIT = 0.8  # a network whose error is this share of the output's spread explains next to nothing
-VETO = 1.02  # held-out forecasts this much worse than the open loop's weaken a gain
 FORESEEN = 0.15  # and one whose forecasts miss by this share explains nearly all
+WINDOWS = (10, 30, 100)  # rows, where a network does not say how many it was made to read
 RUN_IN = 20_000  # rows that an observer runs before, and then over, the held-out part
 
 
@@ -42,7 +48,7 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Fit:
+class Agreement:
     """How well the network alone, with no correction, follows the logs."""
 
     error: Floats  # (outputs,): RMSE less noise, over the output's deviation; NaN if unmeasured
@@ -68,15 +74,21 @@ def compare(
 
     The copies obey the network exactly, so on them the EKF is tuned for no disturbance.
     """
-    rivals = {**observers, "ekf": Observer(designer.network, designer.stiff_kalman())}
+    rivals = dict(observers)
+    if "ekf" in rivals:
+        rivals["ekf"] = Observer(designer.network, designer.stiff_kalman())
     startup = startup_errors(rivals, split(records)[1], designer.noise, seed=designer.seed)
     forecasts = {name: _held_out_errors(observer, records) for name, observer in observers.items()}
     measured = {name: errors for name, errors in forecasts.items() if errors is not None}
     return Comparison(startup, measured, _plant_noise(designer))
 
 
-def vetted(gain: Schedule, records: Sequence[Record], designer: Designer) -> tuple[Observer, bool]:
-    """The observer, its steady gain weakened if that spoils held-out forecasts; and if it was."""
+def vetted(
+    designer: Designer, reach: Floats, records: Sequence[Record], *, offsets: bool
+) -> tuple[Observer, bool]:
+    """A scheduled gain, made weaker if it spoils held-out forecasts; and whether it was."""
+    gain = replace(designer.gain(), input_low=reach[0], input_high=reach[1])
+    network = with_offsets(designer.network) if offsets else designer.network
     opened = _held_out_errors(Observer(designer.network), records)
     for share in (1.0, 0.3, 0.1, 0.0):
         stages = np.concatenate([gain.stages[:-1], share * gain.stages[-1:]])
@@ -86,10 +98,33 @@ def vetted(gain: Schedule, records: Sequence[Record], designer: Designer) -> tup
             break
         if not (_ratio(errors, opened, _plant_noise(designer)) > VETO).any():
             break
-    return observer, share < 1 and bool(gain.stages[-1].any())
+    weakened = share < 1 and bool(gain.stages[-1].any())
+    return Observer(network, designer.completed(replace(gain, stages=stages), network)), weakened
 
 
-def judge_fit(records: Sequence[Record], designer: Designer, noise_bound: Floats | None) -> Fit:
+def window_errors(network: Network, records: Sequence[Record]) -> dict[int, float]:
+    """How far a network that was made to read windows is, as a stream, from what it does on them.
+
+    For each length: the RMS difference over the deviation of the windows' outputs, at its worst.
+    """
+    if network.window is None:
+        return {}
+    plant, errors = Observer(network), {}
+    inputs = max((u for u, _ in records), key=len)[: affordable(plant, RUN_IN)]
+    stream = plant.run(inputs).predictions
+    for length in (n for n in ([network.window] if network.window else WINDOWS) if n < len(inputs)):
+        ends = np.linspace(length, len(inputs) - 1, affordable(plant, 200) + 8).astype(int)
+        windowed = np.array(
+            [plant.run(inputs[t + 1 - length : t + 1]).predictions[-1] for t in ends]
+        )
+        shares = root_mean_square(stream[ends] - windowed) / (windowed.std(axis=0) + 1e-300)
+        errors[length] = float(shares.max())
+    return errors
+
+
+def agreement(
+    records: Sequence[Record], designer: Designer, noise_bound: Floats | None
+) -> Agreement:
     """A log does not fit if one of its outputs is predicted hardly better than by its mean.
 
     Free simulation alone may merely be in the wrong basin, or have lost a chaotic orbit. So the log
@@ -97,13 +132,15 @@ def judge_fit(records: Sequence[Record], designer: Designer, noise_bound: Floats
     very well at the full horizon.
     """
     network, worst = designer.network, np.full(designer.network.outputs, np.nan)
-    least = 0.02 * np.linalg.norm(network.head, axis=1) * np.asarray(network.output_scaling.scale)
+    least = 0.02 * np.linalg.norm(readout_of(network), axis=0) * network.output_scaling.scale
     least = least if noise_bound is None else np.maximum(least, noise_bound / MISFIT)
+    plant = Observer(network)
+    rows = max(affordable(plant, RUN_IN), 1500)
     for number, (inputs, outputs) in enumerate(records):
-        error, spread = _error_and_spread(Observer(network), inputs[:RUN_IN], outputs[:RUN_IN])
+        error, spread = _error_and_spread(plant, inputs[:rows], outputs[:rows])
         share = error / np.maximum(spread, least + 1e-300)
         worst, wrong = np.fmax(worst, share), share > MISFIT
-        if wrong.any():
+        if wrong.any() and network.size <= LARGEST_FILTER:
             part = inputs[: kalman_rows(network)], outputs[: kalman_rows(network)]
             stiff, varies = _error_and_spread(Observer(network, designer.stiff_kalman()), *part)
             ahead = forecast_errors(
@@ -112,14 +149,14 @@ def judge_fit(records: Sequence[Record], designer: Designer, noise_bound: Floats
             wrong &= ~(np.fmin(stiff / MISFIT, ahead / FORESEEN) <= np.maximum(varies, least))
         if wrong.any():
             k, log = int(wrong.argmax()), f"recording {number}" if len(records) > 1 else "this log"
-            return Fit(
+            return Agreement(
                 worst,
                 f"the network does not fit {log}: its error on output {k} is {error[k]:.3g}, "
                 f"where the output varies by {spread[k]:.3g}. Check the columns and their order, "
                 "and give the scaling that it was trained with (input_mean=, input_scale=, "
                 "output_mean=, output_scale=)",
             )
-    return Fit(worst, None)
+    return Agreement(worst, None)
 
 
 def _held_out_errors(observer: Observer, records: Sequence[Record]) -> Floats | None:
@@ -129,7 +166,7 @@ def _held_out_errors(observer: Observer, records: Sequence[Record]) -> Floats | 
     stop = min(cut + budget, len(inputs))
     if not np.isfinite(outputs[cut + HORIZON : stop - HORIZON]).any():
         return None
-    begin = max(0, cut - (budget if isinstance(observer.gain, Kalman) else RUN_IN))
+    begin = max(0, cut - affordable(observer, RUN_IN))
     return forecast_errors(observer, inputs[begin:stop], outputs[begin:stop], first=cut - begin)
 
 
@@ -139,7 +176,7 @@ def _ratio(errors: Floats, reference: Floats, noise: Floats) -> Floats:
 
 
 def _plant_noise(designer: Designer) -> Floats:
-    return designer.noise * np.asarray(designer.network.output_scaling.scale)
+    return designer.noise * designer.network.output_scaling.scale
 
 
 def _error_and_spread(observer: Observer, inputs: Floats, outputs: Floats) -> tuple[Floats, Floats]:

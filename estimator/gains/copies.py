@@ -47,17 +47,17 @@ def run_copies(
     sizes = np.exp(VARIETY * rng.normal(size=(stretches.max() + 1, 1)))
     stray = VARIETY * (1 + SHORT / max(len(inputs), 50)) * rng.normal(size=sizes.shape)
     levels = stray * (rng.choice(inputs, len(sizes)) - mean)
-    drive = mean + levels[stretches] + sizes[stretches] * (inputs[places] - mean)
 
     starts = _random_states(network, count, rng) * (np.arange(count) < wild * count)[:, None]
     plant = Observer(network)
-    runs = [plant.run(u, start=start) for u, start in zip(drive, starts, strict=True)]
-    return Copies(
-        drive[:, SETTLING:],
-        np.array([run.states[SETTLING:] for run in runs]),
-        np.array([run.predictions[SETTLING:] for run in runs]),
-        _bridge(~np.isnan(outputs), places[:, SETTLING:]),
-    )
+    shapes = network.inputs, network.size, network.outputs
+    parts = [np.empty((count, rows, width)) for width in shapes]
+    for k, (place, stretch, start) in enumerate(zip(places, stretches, starts, strict=True)):
+        drive = mean + levels[stretch] + sizes[stretch] * (inputs[place] - mean)
+        run = plant.run(drive, start=start)
+        for part, values in zip(parts, (drive, run.states, run.predictions), strict=True):
+            part[k] = values[SETTLING:]
+    return Copies(parts[0], parts[1], parts[2], _bridge(~np.isnan(outputs), places[:, SETTLING:]))
 
 
 def simulated_log(

@@ -8,17 +8,18 @@ r ⊗ φ. The last stage is the candidate that forecasts best while doing harm a
 is none, it is zero.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from estimator.gains.calibration import usable
 from estimator.gains.copies import LONGEST_GAP, Copies, run_copies
-from estimator.gains.forecasts import HORIZON, forecast_misses, root_mean_square, spread
+from estimator.gains.forecasts import HORIZON, affordable, forecast_misses, root_mean_square, spread
 from estimator.gains.startup import STAGES, design_startup, regression
 from estimator.nn.equations import advance, measure
-from estimator.nn.network import Floats, Network, Record
+from estimator.nn.network import Disturbance, Floats, Network, Record
 from estimator.nn.records import as_log
 from estimator.observers.gains import Kalman, Schedule, basis, products
 from estimator.observers.observer import Estimates, Observer
@@ -32,6 +33,10 @@ MOST_ROWS = 20_000  # of a log, that candidates are judged on
 PARTS = 3
 FEWEST_ORIGINS = 90
 CAUTION = 2.0  # the worst loss in any part of the log counts this much against the mean gain
+LARGEST_FILTER = 256  # entries in a Kalman filter's state, whose cost grows as their cube
+OFFSET_GAINS = (0.03, 0.01, 0.003)  # shares of a residual; the first adds under 1% to the noise
+VETO = 1.02  # forecasts that are this much worse weaken a gain
+HOLD = 128  # rows in which the state is found before any offset is looked for
 TIE = 1.002  # forecasts within this ratio count as equal
 
 
@@ -39,7 +44,14 @@ def design_gain(
     network: Network, records: Sequence[Record], *, seed: int = 0, monitor: Monitor = SILENT
 ) -> Schedule:
     """A gain for `network` from logs of (inputs, outputs) in the plant's units."""
-    return Designer(network, [as_log(*log, network) for log in records], seed, monitor).gain()
+    logs = usable(network, [as_log(*log, network) for log in records])
+    designer = Designer(replace(network, disturbance=None), logs, seed, monitor)
+    return designer.completed(designer.gain(), network)
+
+
+def with_offsets(network: Network) -> Network:
+    """The network with a constant of unknown size on each output."""
+    return replace(network, disturbance=Disturbance.offsets(network.outputs, HOLD))
 
 
 def kalman_rows(network: Network) -> int:
@@ -94,6 +106,23 @@ class Designer:
         errors = [self._errors(Observer(self.network, g), self._log, first) for g in candidates]
         return candidates[1 if errors[0] is None else _safest(np.array(errors))]
 
+    def completed(self, gain: Schedule, network: Network) -> Schedule:
+        """The gain, with one for the integrators of this network's disturbance if it has one."""
+        if not network.disturbance:
+            return gain
+        rows = self.offset_gain(
+            lambda k: Observer(network, replace(gain, disturbance_gain=k)), network
+        )
+        return replace(gain, disturbance_gain=rows)
+
+    def offset_gain(self, observer: Callable[[Floats], Observer], network: Network) -> Floats:
+        """The fastest gain (disturbances, outputs) that spoils no forecast, or else the slowest."""
+        rows = np.eye(network.disturbances, network.outputs)
+        harmless = (
+            k for k in OFFSET_GAINS if self.harm(observer(k * rows), observer(0 * rows)) <= VETO
+        )
+        return next(harmless, OFFSET_GAINS[-1]) * rows
+
     def kalman(self) -> Kalman:
         """The extended Kalman filter with the disturbance that forecasts best."""
         first = len(self._stretch[0]) // 10
@@ -104,15 +133,24 @@ class Designer:
         least = int(np.argmax(scores < scores.min() + np.log(TIE)))
         return self._tuning(DISTURBANCES[least], self.noise)
 
+    def filter(self, *, offsets: bool) -> Observer:
+        """That filter as an observer; with `offsets`, each a random walk."""
+        tuning, extra = self.kalman(), self.network.outputs
+        if not offsets:
+            return Observer(self.network, tuning)
+        start, covariance, process = (np.pad(x, (0, extra)) for x in [*vars(tuning).values()][:3])
+        process[-extra:, -extra:] = np.diag(OFFSET_GAINS[0] ** 2 * tuning.noise)
+        return Observer(
+            with_offsets(self.network), Kalman(start, covariance, process, tuning.noise)
+        )
+
     def stiff_kalman(self) -> Kalman:
         """The filter that takes the network for the truth, and only looks for its state."""
         return self._tuning(DISTURBANCES[0], self.noise)
 
-    def harm(self, observer: Observer) -> float:
-        """The observer's forecast error over the open loop's, at its worst horizon."""
-        errors = [
-            self._errors(each, self._log, STAGES) for each in (observer, Observer(self.network))
-        ]
+    def harm(self, observer: Observer, rival: Observer) -> float:
+        """The observer's forecast error over the rival's, at its worst horizon."""
+        errors = [self._errors(each, self._log, STAGES) for each in (observer, rival)]
         if errors[0] is None or errors[1] is None:
             return 1.0
         return float((np.linalg.norm(errors[0], axis=0) / np.linalg.norm(errors[1], axis=0)).max())
@@ -126,15 +164,17 @@ class Designer:
         """
         own = Observer(self.network).run(self._log[0]).predictions[len(self._log[0]) // 10 :]
         size = np.maximum(own.std(axis=0), 0.3 * self._copies.outputs.std(axis=(0, 1)))
-        least = np.maximum(LEAST_NOISE * size / np.asarray(self.network.output_scaling.scale), 1e-6)
+        least = np.maximum(LEAST_NOISE * size / self.network.output_scaling.scale, 1e-6)
         rough = np.fmax(self._jitter(Observer(self.network)), least)
+        if self.network.size > LARGEST_FILTER:
+            return rough
         finer = self._jitter(Observer(self.network, self._tuning(DISTURBANCES[1], rough)))
         return np.fmax(np.minimum(finer, rough), least)
 
     @cached_property
     def _copies(self) -> Copies:
-        count = int(np.clip(6000 / self.network.size, 16, 96))
-        rows = STAGES * LONGEST_GAP + self.network.lags + 150
+        count = int(np.clip(6000 / (self.network.size + self.network.width / 4), 16, 96))
+        rows = STAGES * LONGEST_GAP + self.network.history + 150
         rng = np.random.default_rng([self.seed, 0])
         return run_copies(self.network, self.records, rng, count=count, rows=rows, wild=0.25)
 
@@ -143,7 +183,8 @@ class Designer:
         """The best measured log, from its first measurement."""
         inputs, outputs = max(self.records, key=lambda log: np.isfinite(log[1]).sum())
         first = int(np.isfinite(outputs).any(axis=1).argmax())
-        return inputs[first : first + MOST_ROWS], outputs[first : first + MOST_ROWS]
+        rows = slice(first, first + max(affordable(Observer(self.network), MOST_ROWS), 1000))
+        return inputs[rows], outputs[rows]
 
     @cached_property
     def _stretch(self) -> Record:
@@ -172,13 +213,15 @@ class Designer:
         residuals = outputs - observer.run(inputs, outputs).predictions
         steps = [np.abs(np.diff(column[~np.isnan(column)])) for column in residuals.T]
         medians = np.array([np.median(step) if len(step) > 10 else np.nan for step in steps])
-        return medians / (0.6745 * np.sqrt(2)) / np.asarray(self.network.output_scaling.scale)
+        return medians / (0.6745 * np.sqrt(2)) / self.network.output_scaling.scale
 
     def _steady_gains(self, startup: Schedule) -> Iterator[Floats]:
         """Zero, the end of the start-up, and each filter's corrections in full and in part."""
         yield np.zeros_like(startup.stages[0])
         yield startup.stages[-16:].mean(axis=0)
         network, (inputs, outputs) = self.network, self._stretch
+        if network.size > LARGEST_FILTER:
+            return
         rows = np.arange(min(STAGES, len(inputs) // 2) + 1, len(inputs))
         features = network.features(inputs, rows)
         for _, run in self._filters[1:]:
@@ -199,5 +242,5 @@ class Designer:
             return None
         misses = forecast_misses(observer, *log, origins)
         parts = [root_mean_square(part, axis=1) for part in np.array_split(misses, PARTS, axis=1)]
-        floor = 0.5 * self.noise * np.asarray(self.network.output_scaling.scale)
+        floor = 0.5 * self.noise * self.network.output_scaling.scale
         return np.hypot(np.nan_to_num(parts), floor)

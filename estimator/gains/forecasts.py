@@ -23,7 +23,9 @@ def forecast_errors(
     The observer runs over the whole log; forecasts start on rows from `first` on. NaN where
     nothing was measured.
     """
-    origins = spread(first, len(inputs) - horizon, MOST_ORIGINS)
+    origins = spread(
+        first, len(inputs) - horizon, max(affordable(Observer(observer.network), MOST_ORIGINS), 100)
+    )
     return root_mean_square(forecast_misses(observer, inputs, outputs, origins, horizon), axis=1)
 
 
@@ -37,6 +39,11 @@ def forecast_misses(
     """y − ŷ (horizon, origins, outputs). An origin is the last row that the observer has seen."""
     forecasts = observer.run(inputs, outputs, origins=origins, horizon=horizon).forecasts
     return outputs[origins + np.arange(1, horizon + 1)[:, None]] - forecasts
+
+
+def affordable(observer: Observer, rows: int) -> int:
+    """`rows`, or as many as take a large observer the time that these take one of 64 units."""
+    return max(int(rows * min(1, 20_000 / observer.cost)), rows // 200)
 
 
 def spread(first: int, stop: int, most: int) -> NDArray[np.int64]:

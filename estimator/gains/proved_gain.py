@@ -1,38 +1,67 @@
 """A proved gain that suits a log."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from estimator.gains.design import Designer
+from estimator.gains.design import Designer, with_offsets
 from estimator.nn.network import Floats, Network
 from estimator.observers.observer import Observer
 from estimator.observers.proving import out_of_scope, proof_system
-from estimator.proof import Certificate, Obstacle, prove
+from estimator.proof import Obstacle, prove
 
 TOLERATED = 1.05  # how much worse than the open loop's a proved gain's forecasts may be
 WEAKENINGS = (0.3, 0.1, 0.0)
 
 
-def proved_gain(
-    network: Network, reach: Floats, noise_bound: Floats | None, designer: Designer
-) -> Certificate | Obstacle:
-    """Prove a gain for features within `reach`.
+def proved_observer(
+    designer: Designer,
+    reaches: Sequence[Floats],
+    noise_bound: Floats | None,
+    *,
+    offsets: bool,
+    stored: Observer | None = None,
+) -> Observer | Obstacle:
+    """An observer for the first range of features in `reaches` that has a proof.
 
-    A proof speaks of the network, not of the plant. So if the gain spoils forecasts of the
-    measured rows, it is weakened, for as long as the weaker gain can be proved too.
+    A `stored` one is kept if it covers that range, and its gain if that can be proved there.
     """
+    network = designer.network
     if reason := out_of_scope(network):
         return Obstacle(reason)
-    system = proof_system(network, *reach)
-    scale = np.asarray(network.output_scaling.scale)
+    scale = network.output_scaling.scale
     noise = 2 * designer.noise if noise_bound is None else noise_bound / scale
-    first = best = prove(system, noise=noise, monitor=designer.monitor)
-    if isinstance(first, Obstacle):
-        return first
+    for reach in reaches:
+
+        def proved(
+            model: Network, gain: Floats | None, reach: Floats = reach
+        ) -> Observer | Obstacle:
+            system = proof_system(model, *reach)
+            outcome = prove(system, noise=noise, gain=gain, monitor=designer.monitor)
+            return outcome if isinstance(outcome, Obstacle) else Observer(model, outcome)
+
+        if stored and (proof := stored.certificate):
+            if (proof.input_low <= reach[0]).all() and (reach[1] <= proof.input_high).all():
+                return stored
+            if isinstance(wider := proved(stored.network, proof.gain), Observer):
+                return Observer(wider.network, wider.gain, stored.watch)
+            if reach is not reaches[-1]:
+                continue
+        if isinstance(best := proved(network, None), Observer):
+            break
+    if isinstance(best, Obstacle) or not best.certificate:
+        return best
+    # A proof speaks of the network, not of the plant, whose forecasts its gain may spoil.
+    gain = first = best.certificate.gain
     for share in WEAKENINGS:
-        if isinstance(best, Obstacle) or designer.harm(Observer(network, best)) <= TOLERATED:
+        if designer.harm(best, Observer(network)) <= TOLERATED:
             break
-        weaker = prove(system, noise=noise, gain=share * first.gain, monitor=designer.monitor)
-        if isinstance(weaker, Obstacle):
+        if isinstance(weaker := proved(network, share * first), Obstacle):
             break
-        best = weaker
+        best, gain = weaker, share * first
+    if offsets:
+        model = with_offsets(network)
+        rows = designer.offset_gain(lambda k: Observer(model, np.vstack([gain, k])), model)
+        both = proved(model, np.vstack([gain, rows]))
+        return best if isinstance(both, Obstacle) else both
     return best

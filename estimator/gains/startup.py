@@ -35,15 +35,15 @@ def design_startup(
 ) -> Schedule:
     """The schedule for measurement errors of deviation `noise`, in the network's units."""
     count, length = copies.states.shape[:2]
-    samples = int(np.clip(2e5 / network.size, 1500, 4000))
+    samples = int(np.clip(2e5 / (network.size + network.width / 4), 1500, 4000))
     copy = rng.integers(count, size=samples)
-    first = rng.integers(network.lags + 1, length - STAGES * _longest_gap(copies), samples)
+    first = rng.integers(network.history + 1, length - STAGES * _longest_gap(copies), samples)
     inputs = network.input_scaling.to_network(copies.inputs)
     outputs = network.output_scaling.to_network(copies.outputs)
 
     def features(who: NDArray[np.int64], rows: NDArray[np.int64]) -> Floats:
-        lagged = np.maximum(rows[:, None] - np.arange(network.lags + 1), first[who, None])
-        return inputs[copy[who, None], lagged].reshape(len(who), -1)
+        ages, columns = np.divmod(network.taps, network.inputs)
+        return inputs[copy[who, None], np.maximum(rows[:, None] - ages, first[who, None]), columns]
 
     everyone, row = np.arange(samples), first - 1
     start = np.median(copies.states[copy, row], axis=0)

@@ -7,21 +7,33 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from estimator.gains.assessment import Comparison, Fit, compare, judge_fit, split, vetted
-from estimator.gains.design import Designer
-from estimator.gains.log_bounds import error_bounds
-from estimator.gains.proved_gain import proved_gain
+from estimator.gains.assessment import (
+    Agreement,
+    Comparison,
+    agreement,
+    compare,
+    split,
+    vetted,
+    window_errors,
+)
+from estimator.gains.calibration import Alarm, alarms_in, calibrated, usable
+from estimator.gains.design import LARGEST_FILTER, Designer
+from estimator.gains.log_bounds import Bounds, Premises, error_bounds
+from estimator.gains.proved_gain import proved_observer
 from estimator.gains.trials import Trials, held_out_trials
 from estimator.nn.network import Floats, Network, Record
-from estimator.nn.records import as_records, checked_noise_bound, checked_range
+from estimator.nn.records import as_records, checked_range
 from estimator.nn.weights import read_network
 from estimator.observers.observer import Estimates, Observer
-from estimator.proof import Obstacle
+from estimator.proof import Obstacle, written_rounding
+from estimator.proof.system import checked_limits
 from rnnlab.errors import InputError
 from rnnlab.monitor import SILENT, Monitor
 from rnnlab.threads import one_thread
 
 OBSERVERS = ("gain", "ekf", "open_loop")
+MOST_FEATURES, MOST_OUTPUTS = 2048, 128
+MOST_NUMBERS = 200_000_000  # rows times the state and the features: 1.6 GB
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,19 +41,32 @@ class Tracking:
     """The observer, its estimates on every row, and the evidence for them."""
 
     observer: Observer
+    kept: bool  # its gain is that of the observer that was given
     states: Floats  # (rows, state): c of every layer, then h of every layer
     predictions: Floats  # (rows, outputs): made before that row's measurement is used
+    half_widths: Floats  # (rows, outputs): of the 95% intervals around those
+    alarmed: NDArray[np.bool_]  # (rows,)
+    alarms: list[Alarm]
     in_range: NDArray[np.bool_]  # (rows,)
     input_range: Floats  # (inputs, 2), in the plant's units
     guarantee: str  # proved, tested or none
     reason: str | None  # why there is no proof
     trials: Trials | None  # run only without a proof
-    bound: Floats | None  # (rows,) on ‖c − ĉ‖₂, NaN once stopped; needs a proof and a noise bound
-    bound_stopped: str | None  # where and why
-    run_in: int  # first rows whose bound is loose, as it allows for any inputs before the log
-    fit: Fit
+    bounds: Bounds | None  # these need a proof and a noise bound
+    fit: Agreement
     comparison: Comparison
     weakened: bool  # the held-out rows made the steady gain weaker, so they no longer test it
+    window_errors: dict[int, float]  # of a network that was made to read windows, by their length
+
+    @property
+    def bound(self) -> Floats | None:
+        """(rows,) on ‖c − ĉ‖₂, NaN once stopped."""
+        return self.bounds.values if self.bounds else None
+
+    @property
+    def bound_stopped(self) -> str | None:
+        """Where and why."""
+        return self.bounds.stopped if self.bounds else None
 
 
 @one_thread()
@@ -53,100 +78,156 @@ def track(
     starts: Sequence[int] = (0,),
     observer: str | None = None,
     prove: bool = True,
+    disturbance: bool | None = None,
     input_range: ArrayLike | None = None,
     noise_bound: ArrayLike | None = None,
+    input_error: ArrayLike | None = None,
     seed: int = 0,
     monitor: Monitor = SILENT,
 ) -> Tracking:
-    """Track the state of `model` through a log that may start mid-run.
+    """Track the state of a network through a log that may start mid-run.
 
-    `model` is a `Network`, a torch module, a state dict, or an `Observer` whose gain is then
-    kept. `inputs` and `outputs` are (rows, columns) in the plant's units, NaN where an output was
-    not measured. If they join several recordings, `starts` gives the first row of each.
+    Args:
+        model: A `Network`, anything that `read_network` takes, or an `Observer` to keep.
+        inputs, outputs: (rows, columns) in the plant's units, NaN or masked where missing.
+        starts: The first row of each recording, if they join several.
+        observer: `gain`, `ekf` or `open_loop`; by default `gain`, or the kind that was given.
+        prove: Look for a proved gain first.
+        disturbance: Estimate an offset on each output. By default yes, unless `noise_bound` rules
+            one out or it would cost the proof.
+        input_range: A pair, or one for each input, that the plant's inputs have always kept to.
+        noise_bound: The largest error of each measurement. With a proof it gives `bound`.
+        input_error: The same for each logged input; by default, one step of its rounding.
+
+    Raises:
+        InputError: The arrays do not fit the network, or pass a limit.
     """
     given = model if isinstance(model, Observer) else None
     network = given.network if given else model
     network = network if isinstance(network, Network) else read_network(network)
     records = as_records(inputs, outputs, starts, network)
-    noise = None if noise_bound is None else checked_noise_bound(network.outputs, noise_bound)
     kind = observer or (given.gain.name if given else "gain")
-    if kind not in OBSERVERS:
-        raise InputError(f"observer={kind} is not one of {', '.join(OBSERVERS)}")
-    early, late = split(records)
-    designer = Designer(network, early, seed, monitor)
-    reach = _reach(network, given, records, input_range)
+    _check_limits(network, sum(len(u) for u, _ in records), kind)
+    premises = _premises(network, records, noise_bound, input_error, input_range is not None)
+    noise = premises.noise_bound if premises else None
+    clean = usable(network, records)
+    early, late = split(clean)
+    designer = Designer(replace(network, disturbance=None), early, seed, monitor)
+    reaches = _reaches(network, given, records, input_range, premises)
 
-    kept = {given.gain.name: given} if given and _serves(given, reach, prove) else {}
+    if disturbance not in (None, bool(network.disturbance)) or (
+        given and given.certificate and not prove
+    ):
+        given = None
+    measured = any(np.isfinite(y).any() for _, y in clean)
+    offsets = measured and not premises if disturbance is None else disturbance
+    stored = {given.gain.name: given} if given else {}
+    gain, reason, weakened = stored.get("gain"), "prove=false", False
     if kind != "gain":
         reason = f"proofs cover a constant gain, not observer={kind}"
-    elif "gain" in kept or not prove:
-        reason = "the stored gain has none" if prove else "prove=false"
-    elif isinstance(proof := proved_gain(network, reach, noise, designer), Obstacle):
-        reason = proof.reason
-    else:
-        kept["gain"], reason = Observer(network, proof), ""
-    weakened = False
-    if "gain" not in kept:
-        schedule = replace(designer.gain(), input_low=reach[0], input_high=reach[1])
-        kept["gain"], weakened = vetted(schedule, records, designer)
-    ekf = kept.get("ekf") or Observer(network, designer.kalman())
-    observers = {"gain": kept["gain"], "ekf": ekf, "open_loop": Observer(network)}
+    elif gain and not gain.certificate:
+        reason = "the stored gain has none" if prove else reason
+    elif prove:
+        outcome = proved_observer(designer, reaches, noise, offsets=offsets, stored=gain)
+        gain, reason = (None, outcome.reason) if isinstance(outcome, Obstacle) else (outcome, "")
+    if gain is None:
+        gain, weakened = vetted(designer, reaches[-1], clean, offsets=offsets)
+    observers = {"gain": gain, "open_loop": stored.get("open_loop") or Observer(designer.network)}
+    if network.size <= LARGEST_FILTER:
+        observers["ekf"] = stored.get("ekf") or designer.filter(offsets=offsets and kind == "ekf")
 
-    chosen, fit = observers[kind], judge_fit(records, designer, noise)
-    runs = [chosen.run(*log) for log in records]
-    bounds, trials, guarantee = None, None, "proved"
-    if chosen.certificate is None:
+    chosen, trials = observers[kind], None
+    kept, fit = chosen is given, agreement(clean, designer, noise)
+    if not chosen.certificate:
         trials = held_out_trials(chosen, late, seed=seed)
-        guarantee = "none" if fit.problem else trials.guarantee
-    elif noise is not None:
-        # A range that was read off this log says nothing about the inputs before it.
-        stated = input_range is not None or chosen is given
-        bounds = error_bounds(
-            network, chosen.certificate, records, runs, noise, in_range_before=stated
-        )
+    if not chosen.watch:
+        chosen = calibrated(chosen, early, skips=not kept)
+    runs = [chosen.run(*log) for log in records]
+    reach = (
+        reaches[-1] if input_range is not None or chosen.gain.reach is None else chosen.gain.reach
+    )
+    ends = network.input_scaling.to_plant(reach[:, : network.inputs]).T
     return Tracking(
         chosen,
-        *_joined(runs),
+        kept,
+        **_joined(chosen, runs),
         in_range=np.concatenate([_inside(network, reach, u) for u, _ in records]),
-        input_range=network.input_scaling.to_plant(reach[:, : network.inputs]).T,
-        guarantee=guarantee,
-        reason=None if chosen.certificate else reason,
+        input_range=ends,
+        guarantee="proved" if trials is None else "none" if fit.problem else trials.guarantee,
+        reason=reason if trials else None,
         trials=trials,
-        bound=bounds.values if bounds else None,
-        bound_stopped=bounds.stopped if bounds else None,
-        run_in=bounds.run_in if bounds else 0,
+        bounds=error_bounds(chosen, records, runs, premises) if premises and not trials else None,
         fit=fit,
+        comparison=compare(observers, clean, designer),
         weakened=weakened,
-        comparison=compare(observers, records, designer),
+        window_errors=window_errors(designer.network, clean),
     )
 
 
-def _reach(
-    network: Network, given: Observer | None, records: list[Record], input_range: ArrayLike | None
-) -> Floats:
-    """The features' range: as asked for, else as the stored gain has it, else as in the logs."""
+def _check_limits(network: Network, rows: int, kind: str) -> None:
+    if kind not in OBSERVERS:
+        raise InputError(f"observer={kind} is not one of {', '.join(OBSERVERS)}")
+    limits = {
+        "inputs, with their lags": (network.width, MOST_FEATURES),
+        "outputs (with no head, they are h)": (network.outputs, MOST_OUTPUTS),
+        "entries in the state of observer=ekf": (network.size * (kind == "ekf"), LARGEST_FILTER),
+        "rows for this network": (rows, MOST_NUMBERS // (network.size + network.width)),
+    }
+    for name, (count, most) in limits.items():
+        if count > most:
+            raise InputError(f"there are {count:,} {name}; the limit is {most:,}")
+
+
+def _premises(
+    network: Network, records: list[Record], noise: Any, input_error: Any, in_range: bool
+) -> Premises | None:
+    if noise is None:
+        return None
+    if input_error is None:  # a whole step, as a logger may cut digits off
+        input_error = 2 * np.max([written_rounding(u) for u, _ in records], axis=0)
+    noise = checked_limits(noise, network.outputs, "noise_bound")
+    return Premises(noise, checked_limits(input_error, network.inputs, "input_error"), in_range)
+
+
+def _reaches(
+    network: Network,
+    given: Observer | None,
+    records: list[Record],
+    input_range: ArrayLike | None,
+    premises: Premises | None,
+) -> list[Floats]:
+    """The features' range: as asked for, else as the stored gain has it, else as in the logs.
+
+    For a bound, a wider one comes first, which also holds the inputs before they were rounded.
+    """
     if input_range is not None:
-        return network.feature_range(*checked_range(network.inputs, input_range).T)
-    if given and given.gain.reach is not None:
-        return given.gain.reach
-    low = np.min([u.min(axis=0) for u, _ in records], axis=0)
-    return network.feature_range(low, np.max([u.max(axis=0) for u, _ in records], axis=0))
-
-
-def _serves(observer: Observer, reach: Floats, prove: bool) -> bool:
-    """False for a proved observer if no proof is wanted, or one for a wider range."""
-    proof = observer.certificate
-    if proof is None:
-        return True
-    return prove and bool(((proof.input_low <= reach[0]) & (reach[1] <= proof.input_high)).all())
+        return [network.feature_range(*checked_range(network.inputs, input_range).T)]
+    inputs = np.vstack([f(u, axis=0) for u, _ in records for f in (np.fmin.reduce, np.fmax.reduce)])
+    if (empty := np.isnan(inputs).all(axis=0)).any():
+        raise InputError(f"input {empty.argmax()} has no value on any row")
+    logged = network.feature_range(np.nanmin(inputs, axis=0), np.nanmax(inputs, axis=0))
+    reach = logged if given is None or given.gain.reach is None else given.gain.reach
+    if not premises:
+        return [reach]
+    margin = np.tile(1.001 * premises.input_error / network.input_scaling.scale, network.lags + 1)
+    low, high = logged.clip(*reach) + np.outer([-1, 1], margin)
+    return [np.array([np.minimum(low, reach[0]), np.maximum(high, reach[1])]), reach]
 
 
 def _inside(network: Network, reach: Floats, inputs: Floats) -> NDArray[np.bool_]:
     scaled, (low, high) = network.input_scaling.to_network(inputs), reach[:, : network.inputs]
-    return ((scaled >= low) & (scaled <= high)).all(axis=1)
+    return ~((scaled < low) | (scaled > high)).any(axis=1)
 
 
-def _joined(runs: list[Estimates]) -> tuple[Floats, Floats]:
-    if len(runs) == 1:  # a long log's states are too large to copy for nothing
-        return runs[0].states, runs[0].predictions
-    return np.vstack([run.states for run in runs]), np.vstack([run.predictions for run in runs])
+def _joined(observer: Observer, runs: list[Estimates]) -> dict[str, Any]:
+    def joined(parts: list[Any]) -> Any:  # a long log's states are too large to copy for nothing
+        return np.concatenate(parts) if parts[1:] else parts[0]
+
+    codes = joined([run.alarms for run in runs])
+    return {
+        "states": joined([run.states for run in runs]),
+        "predictions": joined([run.predictions for run in runs]),
+        "half_widths": joined([observer.half_widths(run) for run in runs]),
+        "alarmed": codes.any(axis=1),
+        "alarms": alarms_in(codes),
+    }

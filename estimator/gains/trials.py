@@ -7,8 +7,8 @@ import numpy as np
 
 from estimator.gains.copies import run_copies
 from estimator.gains.design import kalman_rows
+from estimator.gains.forecasts import affordable
 from estimator.nn.network import Floats, Network, Record
-from estimator.observers.gains import Kalman
 from estimator.observers.observer import Observer
 
 TRIALS = 64
@@ -37,9 +37,8 @@ def held_out_trials(observer: Observer, records: Sequence[Record], *, seed: int 
     show. An error that is stuck, as in a hidden bistable neuron, fails.
     """
     network, rng = observer.network, np.random.default_rng([seed, 2])
-    count = TRIALS
-    if isinstance(observer.gain, Kalman):
-        count = int(np.clip(kalman_rows(network) // 50, 8, TRIALS))
+    count = max(affordable(observer, 4 * TRIALS * LENGTHS[-1]) // LENGTHS[-1], 8)
+    count = min(count, TRIALS)
     passed = 0
     for trial in range(count):
         copy = run_copies(network, records, rng, count=1, rows=LENGTHS[-1], wild=trial % 2)
@@ -68,7 +67,7 @@ def startup_errors(
     network, rng = next(iter(observers.values())).network, np.random.default_rng([seed, 3])
     count = int(np.clip(kalman_rows(network) // STARTUP, 3, 40))
     copies = run_copies(network, records, rng, count=count, rows=STARTUP, wild=1.0)
-    deviation = noise * np.asarray(network.output_scaling.scale)
+    deviation = noise * network.output_scaling.scale
     noisy = copies.outputs + deviation * rng.normal(size=copies.outputs.shape)
     logs = list(zip(copies.inputs, np.where(copies.measured, noisy, np.nan), strict=True))
     errors = {}

@@ -55,16 +55,6 @@ def checked_range(inputs: int, input_range: ArrayLike) -> Floats:
     return pairs
 
 
-def checked_noise_bound(outputs: int, noise_bound: ArrayLike) -> Floats:
-    """One number, or one for each output, as (outputs,)."""
-    noise = np.ravel(np.asarray(noise_bound, float))
-    if noise.size not in (1, outputs) or not (np.isfinite(noise) & (noise >= 0)).all():
-        raise InputError(
-            f"noise_bound needs a number from 0 up, or one for each of {outputs} outputs"
-        )
-    return np.broadcast_to(noise, outputs)
-
-
 def as_floats(values: ArrayLike, name: str) -> Floats:
     """Real numbers in float64. What a masked array hides is NaN, as a missing value is."""
     try:

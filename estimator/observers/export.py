@@ -32,18 +32,20 @@ class CasadiObserver:
     `step` is `Observer.step`. Its x starts a forecast with `model`, which is the network and its
     disturbance, smooth and without clips. x begins with `Observer.state`; then come any earlier
     inputs, the correction that the predictor still owes to the next row, and the disturbance.
+    `alarm(memory)` gives each output 0, or 1 for drift, 2 bias, 3 stuck and 4 outlier.
     """
 
     step: Any
     model: Any
     start: Floats
+    alarm: Any
 
     def write_c(self, folder: str | Path) -> None:
-        """Write observer.c and observer.h: `observer_start`, `observer_step`, `observer_model`."""
+        """Write observer.c and observer.h: each member as `observer_<name>`."""
         Path(folder).mkdir(parents=True, exist_ok=True)
         generator = casadi.CodeGenerator("observer.c", {"with_header": True})
         start = casadi.Function("observer_start", [], [casadi.MX(casadi.DM(self.start))])
-        for function in (start, self.step, self.model):
+        for function in (start, self.step, self.model, self.alarm):
             generator.add(function)
         generator.generate(f"{Path(folder)}/")
 
@@ -59,14 +61,17 @@ def to_casadi(observer: Observer) -> CasadiObserver:
         raise InputError("an extended Kalman filter cannot be exported; use observer=gain")
 
     def row(memory: Memory, u: Expression, y: Expression) -> tuple[Memory, Expression]:
-        after, prediction = recursion.step(expressions, network, observer.gain, memory, u, y)
+        after, prediction = observer.recur(memory, u, y)
         return after, expressions.hstack([_x(network, after), prediction])
 
     symbols, after, result = recursion.recorded(row, start, network)
     results = after, *split(result, [result.size - network.outputs, network.outputs])
     names = ["memory", "u", "y"], ["memory_next", "x", "prediction"]
     step = _function("observer_step", symbols, results, names)
-    return CasadiObserver(step, _model(network, start), np.hstack([*start.values()]).ravel())
+    parts = dict(zip(start, split(symbols[0], [x.size for x in start.values()]), strict=True))
+    codes = parts.get("alarm", expressions.constant(np.zeros(network.outputs)))
+    alarm = _function("observer_alarm", symbols[:1], [codes], (["memory"], ["alarm"]))
+    return CasadiObserver(step, _model(network, start), np.hstack([*start.values()]).ravel(), alarm)
 
 
 def _x(network: Network, memory: Memory) -> Expression:

@@ -113,6 +113,10 @@ tanh, sigmoid, exp, log, sqrt, erf, isfinite, minimum, maximum, where = (
 )
 
 
+def clip(a: Expression, low: float, high: float) -> Expression:
+    return minimum(maximum(a, low), high)
+
+
 def zeros_like(a: Expression) -> Expression:
     return constant(0, a.shape)
 

@@ -179,8 +179,8 @@ class Schedule(Filter):
 
         φ = tanh((x, features, 1) · mixing)        x += (r ⊗ φ) · stages[n]
 
-    The last stage holds from then on, and only then is the disturbance corrected. On the very first
-    row x also moves by φ · opening, since that row's input says something of the state before it.
+    The last stage holds from then on. On the very first row x also moves by φ · opening, since
+    that row's input says something of the state before it. The disturbance has a constant gain.
     """
 
     name, prefix = "gain", "schedule."
@@ -222,7 +222,7 @@ class Schedule(Filter):
         moving = (abs(row.residual) > AT_REST).any(axis=1, keepdims=True)
         move = xp.branch(count, move, moving * opened)
         if self.disturbance_gain is not None:
-            d = (count > last - 1) * (seen.residual @ self.disturbance_gain.T) + d
+            d = seen.residual @ self.disturbance_gain.T + d
         return changes | {"state": xp.hstack([confine(xp, state + move, state, *self.limits), d])}
 
 

@@ -75,7 +75,7 @@ class LSTMObserver(nn.Module):
         network, gain = observer.network, observer.gain
         if not (isinstance(gain, Constant) and network.plain_lstm):
             raise InputError("only a proved observer has the paper's form, with one constant gain")
-        self._fixed = network, gain, observer.first_memory
+        self._fixed = network, gain, observer.watch, observer.first_memory
         layer = network.layers[0]
         with torch.random.fork_rng([]):
             self.cell = LSTMCell(network.width, layer.units).double()
@@ -103,7 +103,7 @@ class LSTMObserver(nn.Module):
         Returns:
             ĥ, ĉ and ŷ on every row, each (batch, time, size), in the type of `inputs`.
         """
-        network, gain, start = (_as_tensors(part, self.gain) for part in self._fixed)
+        network, gain, watch, start = (_as_tensors(part, self.gain) for part in self._fixed)
         vars(network).update(layers=(self.cell.layer,), head=self.measurement)
         vars(gain).update(gain=self.gain)
         memory = {name: part.expand(len(inputs), -1) for name, part in start.items()}
@@ -114,7 +114,7 @@ class LSTMObserver(nn.Module):
                 h = clip(torch, h, gain.proof.box.hidden_low, gain.proof.box.hidden_high)
             memory["state"] = torch.hstack([c, h, memory["state"][:, 2 * n :]]).to(self.gain)
         for u, y in zip(*(x.to(self.gain).unbind(1) for x in (inputs, outputs)), strict=True):
-            memory, prediction = recursion.step(_XP, network, gain, memory, u, y)
+            memory, prediction = recursion.step(_XP, network, gain, watch, memory, u, y)
             rows.append((memory["state"][:, n : 2 * n], memory["state"][:, :n], prediction))
         hidden, cells, predicted = (torch.stack(x, 1).to(inputs) for x in zip(*rows, strict=True))
         return hidden, cells, predicted

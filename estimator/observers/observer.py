@@ -7,12 +7,14 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from estimator.nn.equations import split
 from estimator.nn.network import Floats, Network
 from estimator.nn.records import as_floats, as_log
 from estimator.observers import expressions, recursion
 from estimator.observers.compiled import Program, execute
 from estimator.observers.expressions import Expression
 from estimator.observers.gains import Gain, Memory, as_gain
+from estimator.observers.watch import ALARMS, Watch
 from estimator.proof import Certificate
 from rnnlab.errors import InputError
 
@@ -24,6 +26,8 @@ class Estimates:
     states: Floats  # (rows, state): c of every layer, then h of every layer
     predictions: Floats  # (rows, outputs): made before that row's measurement is used
     disturbances: Floats  # (rows, q): d, in the network's units
+    alarms: NDArray[np.int8]  # (rows, outputs): an index into `watch.ALARMS`; 0 is none
+    ages: Floats  # (rows, outputs): rows since a reading was used, this one included
     forecasts: Floats  # (horizon, origins, outputs), if any were asked for
 
 
@@ -33,15 +37,23 @@ class Observer:
     Args:
         network: The model of the plant.
         gain: One of those in `gains`, a certificate, a matrix K, or None for the open loop.
+        watch: Its intervals and alarms, from `gains.calibration.calibrated`.
 
     Raises:
         InputError: The gain is for another network, or its certificate fails the checker.
     """
 
-    def __init__(self, network: Network, gain: Gain | Certificate | Floats | None = None) -> None:
-        self.network, self.gain = network, as_gain(gain)
+    def __init__(
+        self,
+        network: Network,
+        gain: Gain | Certificate | Floats | None = None,
+        watch: Watch | None = None,
+    ) -> None:
+        self.network, self.gain, self.watch = network, as_gain(gain), watch
         self.gain.check(network)
-        self.first_memory = recursion.first_memory(network, self.gain)
+        if watch:
+            watch.check(network)
+        self.first_memory = recursion.first_memory(network, self.gain, watch)
         self._start = np.hstack([*self.first_memory.values()]).ravel()
         self._u, self._y = np.zeros((1, network.inputs)), np.zeros((1, network.outputs))
         self._record = np.zeros((1, network.outputs))
@@ -61,7 +73,20 @@ class Observer:
     @property
     def disturbance(self) -> Floats:
         """The estimate of d after the last `step`, in the network's units."""
-        return self._memory[self.network.size :][: self.network.disturbances].copy()
+        return self._part("state")[self.network.size :]
+
+    @property
+    def alarms(self) -> list[str]:
+        """For each output, the last `step`'s alarm: outlier, stuck, bias, drift, or "" for none."""
+        codes = self._part("alarm") if self.watch else np.zeros(self.network.outputs)
+        return [ALARMS[int(code)] for code in codes]
+
+    @property
+    def cost(self) -> int:
+        """About how many multiplications a `step` takes."""
+        layers = self.network.layers
+        once = sum(layer.weight_ih.size + layer.weight_hh.size for layer in layers)
+        return once * (self.network.size * 3 if self.gain.name == "ekf" else 1)
 
     def reset(self) -> None:
         """Forget every row so far."""
@@ -94,6 +119,19 @@ class Observer:
         """The outputs (rows, outputs) that `step` would predict with no further measurement."""
         return self._forecast(self._memory, *as_log(inputs, None, self.network))
 
+    def interval(self, inputs: ArrayLike) -> tuple[Floats, Floats]:
+        """(low, high), each shaped like `forecast(inputs)`: 95% of measurements fall between.
+
+        Raises:
+            InputError: The observer was never calibrated on a measured log.
+        """
+        if not self.watch:
+            raise InputError("this observer has no intervals: run lstm_track with it on a log")
+        middle, rows = self.forecast(inputs), int(self._part("rows")[0])
+        half = self.watch.half_widths(rows, self._part("age"), np.arange(len(middle))[:, None])
+        half = half * self.network.output_scaling.scale
+        return middle - half, middle + half
+
     def run(
         self,
         inputs: ArrayLike,
@@ -122,8 +160,28 @@ class Observer:
             execute(program.code, program.space, memory, u[rows], y[rows], records[rows])
             if k < len(origins):
                 forecasts[:, k] = self._forecast(memory, u[ahead], y[ahead])
-        predictions, states, disturbances = np.hsplit(records, [width, width + size])
-        return Estimates(states, predictions, disturbances, forecasts)
+        widths = [width, size, self.network.disturbances, width, width]
+        predictions, states, disturbances, alarms, ages = split(records, widths)
+        if not self.watch:
+            alarms = ages = np.broadcast_to(0.0, predictions.shape)
+        return Estimates(states, predictions, disturbances, alarms.astype(np.int8), ages, forecasts)
+
+    def half_widths(self, run: Estimates) -> Floats:
+        """Half of the 95% interval around each prediction of a run; NaN if it has no intervals."""
+        if not self.watch:
+            return np.full(run.predictions.shape, np.nan)
+        ages = np.vstack([0 * run.ages[:1], run.ages[:-1]])
+        return (
+            self.watch.half_widths(np.arange(len(ages)), ages) * self.network.output_scaling.scale
+        )
+
+    def recur(self, memory: Memory, u: Expression, y: Expression) -> tuple[Memory, Expression]:
+        """`step` on expressions: the next memory, and the prediction."""
+        return recursion.step(expressions, self.network, self.gain, self.watch, memory, u, y)
+
+    def _part(self, name: str) -> Floats:
+        parts = split(self._memory[None], [part.size for part in self.first_memory.values()])
+        return parts[list(self.first_memory).index(name)][0].copy()
 
     def _forecast(self, memory: Floats, inputs: Floats, unused: Floats) -> Floats:
         program, length = self._forecasting
@@ -132,8 +190,9 @@ class Observer:
     @cached_property
     def _stepping(self) -> Program:
         def row(memory: Memory, u: Expression, y: Expression) -> tuple[Memory, Expression]:
-            after, prediction = recursion.step(expressions, self.network, self.gain, memory, u, y)
-            return after, expressions.hstack([prediction, after["state"]])
+            after, prediction = self.recur(memory, u, y)
+            kept = [after[name] for name in ("state", "alarm", "age") if name in after]
+            return after, expressions.hstack([prediction, *kept])
 
         return Program(*recursion.recorded(row, self.first_memory, self.network))
 

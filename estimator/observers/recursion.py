@@ -3,7 +3,7 @@
     x̂_t = advance(x̂_{t−1}, u_t)        ŷ_t = measure(x̂_t)        the gain acts on r_t = y_t − ŷ_t
 
 u, y and ŷ are in the plant's units. An input that is not finite keeps its last value, and an
-output that is not finite is no measurement.
+output that is not finite, or that the watch skips, is no measurement.
 """
 
 from collections.abc import Callable
@@ -16,11 +16,12 @@ from estimator.nn.network import Network
 from estimator.observers import expressions
 from estimator.observers.expressions import Expression
 from estimator.observers.gains import Gain, Memory, Row
+from estimator.observers.watch import Watch
 
 FORECASTING = ("state", "past", "input", "rows", "correction")  # the parts that `predict` uses
 
 
-def first_memory(network: Network, gain: Gain) -> Memory:
+def first_memory(network: Network, gain: Gain, watch: Watch | None) -> Memory:
     """The memory before the first row. It begins with the parts in FORECASTING."""
     widths = {
         "state": network.size + network.disturbances,
@@ -31,7 +32,7 @@ def first_memory(network: Network, gain: Gain) -> Memory:
     memory = {name: np.zeros((1, width)) for name, width in widths.items()}
     if network.start is not None:
         memory["state"][0, : network.size] = network.start
-    return memory | gain.memory(network)
+    return memory | gain.memory(network) | (watch.memory() if watch else {})
 
 
 def transition(
@@ -67,12 +68,18 @@ def predict(
 
 
 def step(
-    xp: Any, network: Network, gain: Gain, memory: Memory, u: Array, y: Array
+    xp: Any, network: Network, gain: Gain, watch: Watch | None, memory: Memory, u: Array, y: Array
 ) -> tuple[Memory, Array]:
     """One row: the next memory, and the output that was predicted before `y` was used."""
     after, features, prediction = predict(xp, network, gain, memory, u)
     measured = xp.isfinite(y)
     residual = xp.where(measured, y - prediction, 0.0) / network.output_scaling.scale
+    if watch:
+        reading = network.output_scaling.to_network(y)
+        integrators = after["state"][:, network.size : network.size + network.outputs]
+        integrators = integrators if network.disturbance else xp.zeros_like(y)
+        measured, changes = watch.screen(xp, memory, u, reading, residual, integrators)
+        after, residual = after | changes, xp.where(measured, residual, 0.0)
     row = Row(features, after["state"], residual, measured)
     return after | gain.update(xp, network, memory, row), prediction
 

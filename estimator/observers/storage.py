@@ -15,6 +15,7 @@ from estimator.nn.network import Disturbance, Floats
 from estimator.nn.weights import read_network, state_dict
 from estimator.observers.gains import STORED, Gain
 from estimator.observers.observer import Observer
+from estimator.observers.watch import Watch
 from rnnlab.errors import InputError
 
 FORMATS = ("1", "2")
@@ -25,6 +26,7 @@ MODEL, OBSERVER = "model.safetensors", "observer.safetensors"
 def observer_files(observer: Observer) -> dict[str, bytes]:
     """The content of each file, by name."""
     arrays = observer.gain.to_arrays() | _named("disturbance.", observer.network.disturbance)
+    arrays |= _named("watch.", observer.watch)
     arrays = {name: np.array(value, order="C") for name, value in arrays.items()}
     contents = {MODEL: state_dict(observer.network), OBSERVER: arrays}
     return {name: save(arrays, {"format": FORMAT}) for name, arrays in contents.items()}
@@ -42,9 +44,10 @@ def load(folder: str | Path) -> Observer:
     try:
         gain = next(kinds, Gain).from_arrays(arrays)
         disturbance = _taken("disturbance.", Disturbance, arrays)
+        watch = _taken("watch.", Watch, arrays)
     except (KeyError, TypeError) as missing:
         raise InputError(f"{path} is incomplete: {missing}") from None
-    return Observer(replace(network, disturbance=disturbance), gain)
+    return Observer(replace(network, disturbance=disturbance), gain, watch)
 
 
 def _named(prefix: str, part: Any) -> dict[str, Floats]:

@@ -17,6 +17,7 @@ from estimator.proof.certificate import Certificate
 from estimator.proof.condition import condition_of, slope_ranges
 from estimator.proof.gaps import detour, rate_in_norm
 from estimator.proof.system import CELL_ROUNDING, ROUNDING, Array, System, checked_limits
+from rnnlab.errors import InputError
 
 BLOCK = 8192  # rows handled at once
 FEW_OUTPUTS = 6  # up to this many, each pattern of missing ones gets a proof of its own
@@ -27,12 +28,22 @@ class ErrorBound:
 
     `noise` limits the error of each measurement, and `input_error` that of each logged input; each
     is one number, or one for each column. The plant is this network, and its inputs were in range
-    since it started from zero, or for long before the first row.
+    since it started from zero, or for long before the first row. With `offset`, each
+    measurement may also carry a constant of any size; the certificate's gain must then be zero.
     """
 
     def __init__(
-        self, system: System, certificate: Certificate, noise: Array, *, input_error: Array = 0.0
+        self,
+        system: System,
+        certificate: Certificate,
+        noise: Array,
+        *,
+        input_error: Array = 0.0,
+        offset: bool = False,
     ) -> None:
+        if system.disturbance or (offset and certificate.gain.any()):
+            raise InputError("with a disturbance, bound the error through the open loop's proof")
+        self._largest_offset = np.full(system.outputs, np.inf if offset else 0.0)
         noise = checked_limits(noise, system.outputs, "noise")
         input_error = checked_limits(input_error, len(system.input_low), "input_error")
         self._system, self._certificate = system, certificate
@@ -53,6 +64,7 @@ class ErrorBound:
         self.stopped: str | None = None  # why the bound ended, once it has
         self._next = np.inf  # β for the coming row, before the box limits it
         self._coasting = np.inf  # the same from the open loop's proof
+        self._offsets = -self._largest_offset, self._largest_offset  # those that fit every row
 
     def advance(self, inputs: Array, cells: Array, residuals: Array) -> Array:
         """Bounds (T,) on ‖c − ĉ‖₂ for the next T rows; NaN from the first row that ends them.
@@ -78,7 +90,11 @@ class ErrorBound:
         explained = np.minimum(
             betas[:, None] * self._sensitivity, widest @ abs(system.measurement).T
         )
-        foreign = (abs(residuals) > explained + self._noise).any(1) | ~np.isfinite(limits)
+        allowed, (low, high) = explained + self._noise, self._offsets
+        low = np.fmax(low, np.fmax.accumulate(residuals - allowed))
+        high = np.fmin(high, np.fmin.accumulate(residuals + allowed))
+        self._offsets = low[-1], high[-1]
+        foreign = (low > high).any(1) | ~np.isfinite(limits)
         inside = ((inputs >= system.input_low) & (inputs <= system.input_high)).all(1)
         ends = np.flatnonzero(foreign | ~inside)
         bounds = np.minimum(betas * self._stretch, np.sqrt((far**2).sum(1)))

@@ -1,28 +1,40 @@
-"""How much a log's numbers were rounded when they were written."""
+"""How much a log's numbers may have been rounded when they were written."""
 
 import numpy as np
 
 from estimator.proof.system import Array
 
-MOST_DIGITS = 6  # numbers with more are given the rounding of float32, several times over
+MOST_DIGITS = {10: 6, 2: 12}  # numbers with more are given the rounding of float32, several times
 
 
-def written_rounding(values: Array, *, least_digits: int = 1) -> Array:
-    """Half a unit in the last written place of each column's largest value, for `values` (T, k).
+def written_rounding(values: Array) -> Array:
+    """Half of the coarsest step on which each column of `values` (T, k) may have been written.
 
-    That covers a fixed number of decimals and a fixed number of significant digits alike. A column
-    with fewer than `least_digits` digits is taken as exact, as a set point of 0.5 would be.
+    That is a unit in the last place of its largest value, which covers a fixed number of decimals,
+    of significant digits and of bits alike; or the step of a converter, if the values keep to one.
+    No column is taken as exact: 0.5 may be a set point, or 0.46 written with one digit.
     """
-    return np.array([_rounding(column, least_digits) for column in values.T])
+    columns = (np.unique(column[np.isfinite(column)]) for column in values.T)
+    return np.array([_step(levels) / 2 if len(levels) else 0.0 for levels in columns])
 
 
-def _rounding(column: Array, least_digits: int) -> float:
-    sizes = abs(column[np.isfinite(column) & (column != 0)])
+def _step(levels: Array) -> float:
+    decimal, binary = (_last_place(abs(levels[levels != 0]), base) for base in MOST_DIGITS)
+    step, gaps = max(decimal, binary), np.diff(levels)
+    if len(gaps) > 1:
+        counts = (gaps / gaps.min()).round()
+        grid = gaps.sum() / counts.sum()
+        if (abs(gaps - counts * grid) <= min(2 * decimal, grid / 8)).all():
+            return max(step, grid + min(2 * decimal, abs(gaps - counts * grid).max()))
+    return step
+
+
+def _last_place(sizes: Array, base: int) -> float:
     if not sizes.size:
-        return 0.0
-    decades = 10.0 ** np.floor(np.log10(sizes))
-    for digits in range(1, MOST_DIGITS + 1):
-        steps = sizes / decades * 10.0 ** (digits - 1)
+        return 1.0
+    leading = float(base) ** np.floor(np.log(sizes) / np.log(base) + 1e-12)
+    for digits in range(MOST_DIGITS[base]):
+        steps = sizes / leading * base**digits
         if (abs(steps - steps.round()) < 1e-7 * steps).all():  # even if since stored in float32
-            return decades.max() * 10.0 ** (1 - digits) / 2 if digits >= least_digits else 0.0
-    return 1e-6 * sizes.max()
+            return leading.max() / base**digits
+    return 2e-6 * sizes.max()

@@ -11,7 +11,7 @@ import numpy as np
 from estimator.proof.box import Box, gates_of
 from estimator.proof.system import CELL_ROUNDING, Array, System, sigmoid
 
-WILDEST = 100.0  # beyond the box; c grows by less than 1 a row, and only while f is near 1
+WILDEST = 1e9  # c grows by less than 1 a row, and in float32 it stops at 2²⁴
 MOST_ROWS = 5000
 
 

@@ -51,7 +51,10 @@ def test_a_log_is_tracked_and_its_folder_steps_alike(track):
     assert "no proof: " in run.out
     assert {"states.png", "comparison.png"} <= {path.name for path in run.folder.iterdir()}
     states = table(run.folder / "states.csv")
-    assert " ".join(states.dtype.names) == "c0 c1 c2 c3 h0 h1 h2 h3 pred_y in_range"
+    assert (
+        " ".join(states.dtype.names)
+        == "c0 c1 c2 c3 h0 h1 h2 h3 pred_y in_range resid_y low_y high_y alarm"
+    )
     assert np.abs(states["pred_y"] - log["y"])[50:].max() < 0.007
 
     observer = estimator.load(run.folder)

@@ -164,7 +164,7 @@ def test_the_bound_holds_for_a_float32_plant_and_a_rounded_log(name, first_row, 
     start = random.normal(0, 3, system.units) if first_row else None
     truth, outputs = (x[first_row:] for x in record(system, inputs, start, np.float32))
     inputs, outputs = inputs[first_row:].round(decimals + 1), outputs.round(decimals)
-    input_error = written_rounding(inputs, least_digits=3)
+    input_error = written_rounding(inputs)
     cells, bounds, _ = bounded_run(
         system, observer, inputs, outputs, written_rounding(outputs), input_error=input_error
     )
@@ -227,5 +227,8 @@ def test_written_rounding_covers_what_a_format_loses(form, size):
     assert (allowed <= 100 * lost + 1e-5 * size).all()
 
 
-def test_set_points_are_not_mistaken_for_rounding():
-    assert written_rounding(np.array([[0.5], [-1.0], [0.25]]), least_digits=3) == 0
+@pytest.mark.parametrize("step", [1.0, 0.1, 0.05, 0.25, 10 / 4096, 3.3 / 255])
+def test_written_rounding_covers_a_converters_step_however_few_its_digits(step):
+    exact = np.random.default_rng(0).uniform(-1, 1, (3000, 1))
+    for written in (((exact / step).round() * step).round(6), exact.astype(np.float16)):
+        assert abs(written - exact).max() <= written_rounding(written.astype(float)) <= step

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from estimator import Observer, read_network, track
+from estimator.gains.assessment import window_errors
 from estimator.gains.design import Designer, design_gain
 from estimator.gains.forecasts import forecast_errors
+from estimator.gains.plots import forecast_figure
 from estimator.gains.trials import geometric_mean, held_out_trials, state_error
 from estimator.observers.gains import Kalman
 from rnnlab.errors import InputError
@@ -115,7 +117,7 @@ def test_held_out_rows_veto_a_steady_gain_that_spoils_them(slow):
     weights["bias_ih_l0"][8:12] += 0.05
     inputs, outputs, _ = mid_run(read_network(weights), noise=0.003)
     outputs[600:] = mid_run(slow, noise=0.3)[1][600:]  # no departure now, only noise
-    tracking = track(slow, inputs, outputs)
+    tracking = track(slow, inputs, outputs, disturbance=False)
     assert tracking.weakened
     assert tracking.comparison.forecast_ratio["gain"].max() <= 1.02
 
@@ -183,7 +185,7 @@ def test_a_given_observer_is_kept_and_recordings_start_afresh(slow, tracked):
 
 def test_trials_fail_a_gain_that_drives_the_estimate_away(slow, tracked):
     stages = np.full_like(tracked.observer.gain.stages, 50.0)
-    observer = Observer(slow, replace(tracked.observer.gain, stages=stages))
+    observer = Observer(tracked.observer.network, replace(tracked.observer.gain, stages=stages))
     assert held_out_trials(observer, [mid_run(slow)[:2]]).guarantee == "none"
 
 
@@ -211,3 +213,41 @@ def test_a_tiny_log_with_a_constant_input_is_tracked(slow, rows):
 def test_bad_arguments_are_named(slow, arguments, message):
     with pytest.raises(InputError, match=message):
         track(slow, **{"inputs": np.zeros(9), "outputs": np.zeros(9)} | arguments)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "options", "message"),
+    [
+        ({"inputs": 2049}, {}, "2,049 inputs"),
+        ({"outputs": 129}, {}, "129 outputs"),
+        ({"units": 129}, {"observer": "ekf"}, "258 entries"),
+    ],
+)
+def test_what_is_past_a_limit_is_refused(sizes, options, message):
+    width, weights = sizes.pop("inputs", 1), random_weights(**sizes)
+    weights["weight_ih_l0"] = weights["weight_ih_l0"].repeat(width, axis=1)
+    with pytest.raises(InputError, match=f"{message}.*the limit is"):
+        track(weights, np.zeros((9, width)), **options)
+
+
+def test_a_network_too_large_for_a_kalman_filter_is_tracked_without_one(slow, monkeypatch):
+    for module in ("design", "assessment", "tracker"):
+        monkeypatch.setattr(f"estimator.gains.{module}.LARGEST_FILTER", 4)
+    monkeypatch.setattr("estimator.gains.design.Kalman", None)
+    tracking = track(slow, *mid_run(slow, rows=300, noise=0.01)[:2])
+    assert (tracking.guarantee, set(tracking.comparison.startup)) == (
+        "tested",
+        {"gain", "open_loop"},
+    )
+
+
+def test_a_network_made_for_windows_is_measured_as_a_stream(slow):
+    log = mid_run(slow)[:2]
+    short, long = (window_errors(replace(slow, window=n), [log])[n] for n in (3, 300))
+    assert long < 1e-4 < 0.3 < short
+    assert window_errors(slow, [log]) == {}
+
+
+def test_the_forecast_figure_shows_every_output():
+    figure = forecast_figure({"gain": np.ones((20, 7))}, list("abcdefg"))
+    assert [panel.get_ylabel()[-1] for panel in figure.axes] == list("abcdefg")
