@@ -16,14 +16,15 @@ from rnnfsm.machine.mealy import Machine, numbered
 from rnnfsm.machine.simulation import simulate
 from rnnfsm.nn.elman import ElmanNetwork
 from rnnfsm.nn.loss import AutocorrelationLoss
-from rnnfsm.paper import training
 from rnnfsm.paper.extraction import ROUNDING, Extraction, best_fitting, extract
+from rnnfsm.paper.feeding import PRODUCTS, STREAMS, Streams, Windows
 from rnnfsm.paper.scoring import SETTLING, Response, Score, measure_autocorrelation, respond, score
 from rnnfsm.paper.target import MAX_LAGS, Target, input_distributions, steady_part
 from rnnlab.devices import resolve_device
 from rnnlab.errors import InputError
 from rnnlab.monitor import SILENT, Monitor
 from rnnlab.threads import one_thread
+from rnnlab.training import train
 
 NAND = Machine(
     numbered(2),
@@ -61,8 +62,8 @@ def emulate(
     machine: Machine,
     *,
     model: Callable[[int], nn.Module],
-    optimizer: training.MakeOptimizer,
-    loss: Callable[[Tensor], training.Loss] = AutocorrelationLoss,
+    optimizer: Callable[[list[nn.Parameter]], torch.optim.Optimizer],
+    loss: Callable[[Tensor], Callable[[Tensor], Tensor]] = AutocorrelationLoss,
     lags: int = 7,
     literal: bool = False,
     updates: int | None = None,
@@ -110,10 +111,20 @@ def emulate(
         network, rest = _placed(model(max(len(true.inputs) - 1, 1)), target, device)
         control = respond(network.eval(), rest, inputs, true)
         criterion = loss(torch.as_tensor(target.values).to(rest))
-        fit = training.train_literally if literal else training.train_on_means
-        # The paper starts each window from P_s, the share of time outside the first state.
-        state = rest + (1 - stationary_distribution(true, distributions[0])[0] if literal else 0)
-        history = fit(network, criterion, optimizer, target, state, updates, monitor)
+        if literal:  # each window starts from P_s, the share of time outside the first state
+            chance = 1 - stationary_distribution(true, distributions[0])[0]
+            fed: Windows | Streams = Windows(network, target, rest + chance, updates)
+        else:
+            fed = Streams(network, target, rest)
+        history = train(
+            fed,
+            criterion,
+            optimizer,
+            fed.batches,
+            updates=updates,
+            state=fed.state,
+            monitor=monitor,
+        )
         measured = measure_autocorrelation(network, rest, target)
         response = respond(network, rest, inputs, true)
 
@@ -186,7 +197,7 @@ def _placed(network: Any, target: Target, device: str) -> tuple[nn.Module, Tenso
         )
     if network.starts * network.units > MAX_STATE_UNITS:
         raise InputError(f"starts times units must be at most {MAX_STATE_UNITS}")
-    rows = len(target.values) * training.STREAMS * (target.lags + training.PRODUCTS)
+    rows = len(target.values) * STREAMS * (target.lags + PRODUCTS)
     work = rows * sum(weight.numel() for weight in network.parameters())
     network.to(resolve_device(device, work=work))
     return network, next(network.parameters()).new_zeros(network.starts, 1, network.units)

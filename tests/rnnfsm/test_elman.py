@@ -8,9 +8,9 @@ from torch.optim import SGD
 
 from rnnfsm import AutocorrelationLoss, ElmanNetwork, exact_autocorrelation
 from rnnfsm.paper.experiment import NAND
+from rnnfsm.paper.feeding import Windows
 from rnnfsm.paper.target import Target
-from rnnfsm.paper.training import train_literally
-from rnnlab.monitor import SILENT
+from rnnlab.training import train
 
 
 def seeded(seed=0):
@@ -86,5 +86,6 @@ def test_the_literal_updates_are_the_papers_steps():
     torch.manual_seed(1)
     loss, descent = AutocorrelationLoss(torch.tensor(target), first_lag=1), partial(SGD, lr=0.01)
     fair, state = Target(np.array([[0.5, 0.5]]), target[None]), torch.tensor(2 / 3, dtype=float)
-    train_literally(network, loss, descent, fair, state, 3, SILENT)
+    windows = Windows(network, fair, state, 3)
+    train(windows, loss, descent, windows.batches, updates=3)
     assert network.weight[0].detach().numpy() == pytest.approx(weight, abs=1e-9)
