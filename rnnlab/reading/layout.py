@@ -2,13 +2,13 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise, takewhile, zip_longest
+from statistics import mode
 
 from rnnlab.reading.names import count_found
-from rnnlab.reading.numbers import MISSING
+from rnnlab.reading.table import MISSING
 
 SEPARATORS = "\t;|, "  # in order of preference; a space stands for any run of blanks
 SAMPLE_LINES = 400
@@ -94,59 +94,91 @@ def _split(lines: Sequence[str], separator: str) -> list[Row]:
 def _fit(
     separator: str, rows: list[Row], lines: list[str], wanted: Sequence[str], symbols: bool
 ) -> Layout:
-    data = rows[len(rows) // 2 :]
-    width = Counter(len(row.fields) for row in data).most_common(1)[0][0]
-    usual = Counter(row.used for row in data).most_common(1)[0][0]
-    columns = [[row.fields[i] for row in data if any(row.fields[i : i + 1])] for i in range(width)]
-    numeric = [sum(map(_is_value, cells)) > 0.8 * len(cells) for cells in columns]
-
-    def is_data(row: Row) -> bool:
-        """It has values where the table has numbers, or repeats a word of the rows below."""
-        cells = [cell for cell, n in zip(row.fields, numeric, strict=False) if n and cell]
-        others = [other.fields for other in data if other.fields != row.fields]
-        words = [(i, c) for i, c in enumerate(row.fields[:width]) if c and not numeric[i]]
-        return (
-            len(row.fields) >= usual
-            and not _COMMENT.match(row.fields[0])
-            and (
-                (all(map(_is_value, cells)) and any(re.search(r"\d", cell) for cell in cells))
-                or (symbols and any(o[i : i + 1] == [c] for i, c in words for o in others))
-                or (symbols and row.fields in [other.fields for other in rows[1:3] if other != row])
-            )
-        )
-
-    def is_aligned(row: Row) -> bool:
-        below = [other for other in rows if other.line > row.line and separator != " "]
-        return len(row.fields) >= usual and row.used <= max(len(r.fields) for r in below + data)
-
-    def rank(row: Row) -> tuple[int, bool, int]:
-        return count_found(wanted, row.fields), is_aligned(row), sum(map(bool, row.fields))
-
-    first = next((i for i, row in enumerate(rows) if is_data(row)), min(len(rows) - 1, 30))
-    above = [_uncommented(row, width) for row in rows[: first + 1]]
-    header: Row | None = max(above, key=rank)
-    if header and not (found := count_found(wanted, header.fields)):
-        counts = rows[first].fields == [*map(str, range(width))]  # pandas' names, above decimals
-        first += counts and not any(f.isdigit() for row in rows[first + 1 :] for f in row.fields)
-        header = max(filter(is_aligned, above[:first]), key=rank, default=None)
-    body = [row for row in rows if row.line > header.line] if header else rows[first:]
-    if header and len(header.fields) == width - 1 and _has_row_names(body, lines):
+    data = _Sample(rows[len(rows) // 2 :][-50:], symbols)
+    header, body = _find_header(rows, data, wanted, ragged=separator != " ")
+    if header and len(header.fields) == data.width - 1 and _has_row_names(body, lines):
         header = Row(header.line, ["", *header.fields])
-    skipped = list(takewhile(lambda row: _is_no_data(row, columns, numeric, symbols), body))
+    skipped = list(takewhile(data.excludes, body))
+    start = body[len(skipped)].line if len(skipped) < len(body) else rows[-1].line + 1
+    units = skipped[0].fields if skipped and "---" not in "".join(skipped[0].fields) else []
 
     labels = header.fields[: header.used] if header else []
-    names = [label or str(i) for i, label in enumerate(labels)]
-    names += map(str, range(len(names), usual if header else max(row.used for row in data)))
-    aligned = header is None or is_aligned(header)
-    agreeing = sum(len(row.fields) == width for row in rows)
-    plain = all(_is_value(cell) and ":" not in cell for cells in columns for cell in cells)
+    count = max(len(labels), data.used) if header else max(row.used for row in data.rows)
+    names = [label or str(i) for i, label in zip_longest(range(count), labels)]
     positions = [int(item) for text in wanted for item in text.split(",") if item.isdecimal()]
-    found += max(positions, default=0) < len(names)
-    splits = width > 1 and agreeing >= 0.4 * len(rows) and (separator != " " or header is not None)
-    merit = found, aligned, plain and width > 1, splits, agreeing
-    start = body[len(skipped)].line if len(skipped) < len(body) else rows[-1].line + 1
-    units = skipped[0].fields if skipped and not _is_rule(skipped[0]) else []
-    return Layout(separator, header, names, units, start, width, aligned, merit)
+    found = count_found(wanted, labels) + (max(positions, default=0) < count)
+    aligned = header is None or data.aligns(header, body if separator != " " else [])
+    agreeing = sum(len(row.fields) == data.width for row in rows)
+    plain = all(_is_value(cell) and ":" not in cell for cells in data.columns for cell in cells)
+    splits = agreeing >= 0.4 * len(rows) and (separator != " " or header is not None)
+    merit = found, aligned, data.width > 1 and plain, data.width > 1 and splits, agreeing
+    return Layout(separator, header, names, units, start, data.width, aligned, merit)
+
+
+class _Sample:
+    """Rows from far enough down to be data, and what they say about the rows above them."""
+
+    def __init__(self, rows: list[Row], symbols: bool) -> None:
+        self.rows, self.symbols = rows, symbols
+        self.width = mode(len(row.fields) for row in rows)
+        self.used = mode(row.used for row in rows)
+        cells = zip_longest(*(row.fields[: self.width] for row in rows))
+        self.columns = [list(filter(None, column)) for column in cells]
+        self.numeric = [sum(map(_is_value, c)) > 0.8 * len(c) for c in self.columns]
+
+    def aligns(self, header: Row, below: list[Row]) -> bool:
+        """Whether `header` names every column, and none that no row reaches."""
+        widest = max(len(row.fields) for row in [*below[:3], *self.rows])
+        return len(header.fields) >= self.used and header.used <= widest
+
+    def includes(self, row: Row) -> bool:
+        """Whether a row is plainly data: it has numbers where they belong, or words that recur."""
+        if len(row.fields) < self.used or _COMMENT.match(row.fields[0]):
+            return False
+        cells = [cell for cell, n in zip(row.fields, self.numeric, strict=False) if n and cell]
+        if all(map(_is_value, cells)) and any(re.search(r"\d", cell) for cell in cells):
+            return True
+        others = (other.fields for other in self.rows if other.fields != row.fields)
+        pairs = (zip(row.fields, other, self.numeric, strict=False) for other in others)
+        return self.symbols and any(a and a == b and not n for each in pairs for a, b, n in each)
+
+    def excludes(self, row: Row) -> bool:
+        """Whether a row cannot be data: it is a rule, or has words where only numbers fit.
+
+        Among symbols a word may be an answer, such as `timeout`. There the row must also break a
+        column that counts up, as a time does, or all its words must stand above bits.
+        """
+        if all(re.fullmatch(r"([-=_]{3,}|\[\D*\])?", field) for field in row.fields):
+            return any(self.numeric) or "---" in row.fields[0]
+        cells = list(zip(row.fields, self.columns, self.numeric, strict=False))
+        if not any(self.numeric) or any(n and _is_value(cell) for cell, _, n in cells):
+            return False
+        above_bits = all({*column} <= {"0", "1"} for cell, column, _ in cells if cell)
+        return not self.symbols or above_bits or any(map(_counts_up, self.columns))
+
+
+def _find_header(
+    rows: list[Row], data: _Sample, wanted: Sequence[str], *, ragged: bool
+) -> tuple[Row | None, list[Row]]:
+    """The header, if there is one, and the rows below it."""
+
+    def aligns(row: Row) -> bool:
+        return data.aligns(row, [r for r in rows[:35] if r.line > row.line] if ragged else [])
+
+    def rank(row: Row) -> tuple[int, bool, int]:
+        return count_found(wanted, row.fields), aligns(row), sum(map(bool, row.fields))
+
+    first = next((i for i, row in enumerate(rows) if data.includes(row)), min(len(rows) - 1, 30))
+    above = [_uncommented(row, data.width) for row in rows[: first + 1]]
+    header: Row | None = max(above, key=rank)
+    if header and not count_found(wanted, header.fields):
+        # pandas names columns 0, 1, 2, which only decimals below can give away.
+        numbered = rows[first].fields == [*map(str, range(data.width))]
+        first += numbered and not any(f.isdigit() for r in rows[first + 1 :] for f in r.fields)
+        header = max(filter(aligns, above[:first]), key=rank, default=None)
+        if header and data.symbols and [row.fields for row in rows].count(header.fields) > 2:
+            header, first = None, [row.line for row in rows].index(header.line)
+    return header, [row for row in rows if row.line > header.line] if header else rows[first:]
 
 
 def _is_value(field: str) -> bool:
@@ -155,22 +187,13 @@ def _is_value(field: str) -> bool:
     )
 
 
-def _is_no_data(row: Row, columns: list[list[str]], numeric: list[bool], symbols: bool) -> bool:
-    """Whether a row under the header cannot be data: a rule, or words where only numbers fit.
-
-    Among symbols a word may be an answer such as `timeout`. There it must stand in a column that
-    never repeats a value, as a time does, or all of the row's words must stand above bits.
-    """
-    cells = list(zip_longest(row.fields[: len(columns)], columns, numeric, fillvalue=""))
-    if any(_is_value(cell) for cell, _, is_numeric in cells if is_numeric) or not any(numeric):
-        return _is_rule(row)
-    counts = any(n and len(set(column)) == len(column) > 1 for _, column, n in cells)
-    above_bits = all({*column} <= {"0", "1"} for cell, column, _ in cells if cell)
-    return not symbols or counts or above_bits or _is_rule(row)
-
-
-def _is_rule(row: Row) -> bool:
-    return all(re.fullmatch(r"([-=_]{3,}|\[.*\])?", field) for field in row.fields)
+def _counts_up(column: list[str]) -> bool:
+    if len({*column}) < max(len(column), 3):
+        return False
+    try:
+        return all(a < b for a, b in pairwise(float(cell.replace(",", ".")) for cell in column))
+    except ValueError:
+        return all(map(_TIME.fullmatch, column))
 
 
 def _has_row_names(body: list[Row], lines: list[str]) -> bool:

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import lru_cache
 
 from rnnlab.errors import InputError
 from rnnlab.reading.table import Column, Table, split_range
@@ -66,6 +67,7 @@ def count_found(wanted: Sequence[str], cells: Sequence[str]) -> int:
     )
 
 
+@lru_cache(maxsize=1 << 16)
 def fold(name: str) -> str:
     """A name without its letter case, padding and quotes."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).strip("'\"")
@@ -109,10 +111,11 @@ def _find(table: Table, item: str, option: str) -> list[Choice]:
 
 def _named(item: str, names: Sequence[str]) -> list[int]:
     """The columns called `item`: exactly, or loosely, or inside some scope, or without a range."""
+    if item in names:
+        return [i for i, name in enumerate(names) if name == item]
     loose, folded = fold(item), [fold(name) for name in names]
     return (
-        [i for i, name in enumerate(names) if name == item]
-        or [i for i, name in enumerate(folded) if name == loose]
+        [i for i, name in enumerate(folded) if name == loose]
         or [i for i, name in enumerate(names) if item in _scopes(name)]
         or [i for i, name in enumerate(folded) if loose in _scopes(name)]
         or [i for i, name in enumerate(folded) if loose in _scopes(_without_note(name))]
@@ -183,6 +186,7 @@ def _cut(column: Column, indices: range | None) -> Column:
     return column.holding(signal.select(name, [declared.index(i) for i in indices]))
 
 
+@lru_cache(maxsize=1 << 16)
 def _scopes(name: str) -> list[str]:
     """`top.cpu.clk`, `cpu.clk` and `clk`. A slash inside units, as in `m/s`, opens no scope."""
     plain = re.split(r"[ (\[]", name)[0]

@@ -6,9 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from rnnlab.reading.table import Column
+from rnnlab.reading.table import MISSING, Column
 
-MISSING = ("nan", "-nan", "na", "n/a", "#n/a", "null", "none")
 LARGEST = 1e30  # instruments write 9.9e37 for an overload
 _TRUTH = {"true": "1", "false": "0"}
 # What historians, instruments and spreadsheets write in place of a reading.

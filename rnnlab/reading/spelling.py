@@ -45,11 +45,15 @@ def _refuse_stray_spellings(
     parts: Sequence[Column], cells: pl.Series, values: Sequence[str]
 ) -> None:
     """`ack` now and then among `ACK` may be a slip or another symbol; only the user knows."""
-    if len(set(map(fold, values))) == len(values):
+    if len(set(map(_loosely, values))) == len(values):
         return
     usual: dict[str, tuple[str, int]] = {}
     for value, count in cells.drop_nulls().value_counts(sort=True).iter_rows():
-        twin, most = usual.setdefault(fold(value), (value, count))
+        twin, most = usual.setdefault(_loosely(value), (value, count))
         if len(value) > 1 and count < most / 5:
             for part in parts:
                 part.refuse(part.cells == value, f"is elsewhere spelled {twin!r}; spell it one way")
+
+
+def _loosely(word: str) -> str:
+    return fold(word).removesuffix(".")

@@ -17,6 +17,9 @@ from rnnlab.text import from_cell
 
 MAX_ROWS = 50_000_000
 HEAD = 200  # rows that show what kind of column this is
+MISSING = ("nan", "-nan", "na", "n/a", "#n/a", "null", "none")
+_BIT = re.compile(r"(?i)[01](\.0+)?(e[-+]0+)?|[xzu]")
+_ERROR = re.compile(r"#[A-Z/0]+[!?]")  # of a spreadsheet
 _BASES = {"binary": 2, "octal": 8, "unsigned": 10, "hex": 16}  # as logic analysers name them
 
 
@@ -63,7 +66,7 @@ class Column:
         if texts.str.contains("\ufffd").any():
             raise InputError(f"{self.source} is not UTF-8 or UTF-16 text; save it as UTF-8")
         codes = cells.cast(pl.Enum(texts)).to_physical().cast(pl.Int32).fill_null(UNKNOWN)
-        words, same = np.unique(np.array([*map(from_cell, texts)], object), return_inverse=True)
+        words, same = np.unique(np.array(_spellings(texts.to_list()), object), return_inverse=True)
         codes_of_words = np.append(same, UNKNOWN).astype(np.int32)[codes.to_numpy()]
         return Signal.from_texts(self.name, codes_of_words, words.tolist(), self.base)
 
@@ -81,6 +84,14 @@ class Column:
         if wrong.any():
             row = wrong.arg_true()[0]
             raise self.fault(row, f"{self.text(row)!r} {cause}")
+
+
+def _spellings(cells: list[str]) -> list[str]:
+    """A column's distinct cells as symbols. Bits that were saved as floats are bits again."""
+    present = [cell for cell in cells if cell.lower() not in MISSING and not _ERROR.fullmatch(cell)]
+    if all(map(_BIT.fullmatch, present)) and {"0", "1"} <= {cell[0] for cell in present}:
+        return [cell[0] if cell in present else "" for cell in cells]
+    return [from_cell(cell) for cell in cells]
 
 
 class Table:

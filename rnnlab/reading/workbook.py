@@ -29,9 +29,9 @@ def as_csv(source: Path, wanted: Sequence[str]) -> bytes:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{source} cannot be read as a workbook: {reason}") from None
     found = {
-        name: max(count_found(wanted, row) for row in sheet.head(HEAD).fill_null("").rows())
+        name: (max(count_found(wanted, row) for row in top.rows()), top.width > 1)
         for name, sheet in texts.items()
-        if len(sheet)
+        if len(top := sheet.head(HEAD).fill_null(""))
     }
     fitting = [name for name, count in found.items() if count == max(found.values())]
     if not fitting:

@@ -268,3 +268,11 @@ def test_formulas_stay_text_and_read_back(tmp_path):
     assert (header, rows) == ("'=a,y", [f"{cell},{cell}" for cell in cells])
     capture = read_capture(CaptureOptions(data=str(tmp_path / "t.csv"), inputs="=a", outputs="y"))
     assert spelled(capture.inputs) == spelled(capture.outputs) == words
+
+
+def test_bits_saved_as_floats_are_bits(read):
+    capture = read("a,y\n0.0,1.000e+00\nNaN,0.000e+00\n1.0,#DIV/0!\n")
+    assert (spelled(capture.inputs), spelled(capture.outputs)) == (
+        ["0", None, "1"],
+        ["1", "0", None],
+    )
