@@ -7,19 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from vcd import VCDWriter
 
+from rnnlab.reading.times import SECONDS
 from rnnlab.recording import Recording
 from rnnlab.symbols import UNKNOWN, Symbols
 
-_SECONDS = {
-    "h": 3600,
-    "min": 60,
-    "s": 1,
-    "ms": 1e-3,
-    "us": 1e-6,
-    "ns": 1e-9,
-    "ps": 1e-12,
-    "fs": 1e-15,
-}
 _TIMESCALES = ["s", "ms", "us", "ns", "ps", "fs"]
 
 
@@ -74,9 +65,9 @@ def states_vcd(recording: Recording, states: Symbols, mismatch: NDArray[Any]) ->
 def _ticks(times: NDArray[Any], unit: str) -> tuple[NDArray[np.int64], str, int]:
     """Times as whole numbers from 0 up, their unit, and how much was added to them."""
     if times.dtype.kind == "f" or unit not in _TIMESCALES:
-        seconds = times * _SECONDS.get(unit, 1.0)
+        seconds = times * SECONDS.get(unit, 1.0)
         for unit in _TIMESCALES:  # the coarsest that loses nothing, or the finest that fits
-            times = seconds / _SECONDS[unit]
+            times = seconds / SECONDS[unit]
             error = np.abs(times - np.round(times))
             if (error <= 1e-9 + 1e-12 * np.abs(times)).all() or np.abs(times).max() > 1e15:
                 break

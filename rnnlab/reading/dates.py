@@ -14,6 +14,7 @@ _COMPACT = r"^((?:19|20)\d\d)([01]\d)([0-3]\d)"
 _REWRITES = {
     _COMPACT + r"[T_ -]?(\d\d):?(\d\d):?(\d\d)?": "$1-$2-$3 $4:$5:$6",
     _COMPACT + "$": "$1-$2-$3",
+    r"^(\d{4}-\d\d)$": "$1-01",
     r"(\d)[T_ ](\d\d?)[-.](\d\d)[-.](\d\d)\b": "$1 $2:$3:$4",
 }
 _CLOCK = (
@@ -29,7 +30,7 @@ def has_clock(text: str) -> bool:
 
 def is_calendar(text: str) -> bool:
     """Whether a cell may be a date or a time of day."""
-    shapes = rf"\d[-/.年]\d+[-/.月]\d|{_COMPACT}([T_ -]?\d{{4}}(\d\d)?(\.\d+)?Z?)?$"
+    shapes = rf"^\d{{4}}-\d\d$|\d[-/.年]\d+[-/.月]\d|{_COMPACT}([T_ -]?\d{{4}}(\d\d)?(\.\d+)?Z?)?$"
     return has_clock(text) or bool(re.search(shapes, text) or _month(text))
 
 
@@ -59,7 +60,11 @@ def to_seconds(text: pl.Series) -> tuple[NDArray[np.float64], date | None, str]:
         if parts["hour"].null_count() > text.null_count():
             raise ValueError("no time of day")
         in_minutes = parts["second"].is_null().all() and (hour.max() >= 24 or (minute % 1).any())
-        return _unwrapped(seconds / 60 if in_minutes else seconds, in_minutes), None, ""
+        # A clock with no date starts again: each day, each half day, or each hour.
+        period = 3600 if in_minutes else DAY / 2 if 1 <= hour.min() <= hour.max() <= 12 else DAY
+        seconds /= 60 if in_minutes else 1
+        wraps = np.diff(seconds, prepend=seconds[0]) < -0.5 * period
+        return seconds + period * np.cumsum(wraps), None, ""
     readings = _readings(spellings.to_list())
     order = min(readings, key=lambda order: np.ptp(readings[order]))
     numbers, start = readings[order], readings[order][0]
@@ -69,12 +74,6 @@ def to_seconds(text: pl.Series) -> tuple[NDArray[np.float64], date | None, str]:
     is_dated = order in _ORDERS and not unsure
     note = "its dates may be day first or month first, so times count from its first day"
     return seconds, date.fromordinal(start) if is_dated else None, note if unsure else ""
-
-
-def _unwrapped(seconds: NDArray[np.float64], in_minutes: bool) -> NDArray[np.float64]:
-    """A clock with no date starts again each day, or each hour if it shows minutes."""
-    period = 3600 if in_minutes else DAY
-    return seconds + period * np.cumsum(np.diff(seconds, prepend=seconds[0]) < -0.5 * period)
 
 
 def _readings(spellings: list[str]) -> dict[str, list[int]]:

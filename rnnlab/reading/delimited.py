@@ -47,7 +47,8 @@ class DelimitedTable(Table):
         loaded = self._columns(columns, len(self._lines))
         if self._header and len({*columns}) > 1:
             echo = pl.select(pl.all_horizontal(c.cells == c.name for c in loaded)).to_series()
-            loaded[0].refuse(echo, "repeats the header; give each recording a file of its own")
+            if all((c.cells == c.name).sum() == echo.sum() for c in loaded):  # else they are data
+                loaded[0].refuse(echo, "repeats the header; give each recording a file of its own")
         return loaded
 
     def heads(self, columns: Sequence[int]) -> list[Column]:

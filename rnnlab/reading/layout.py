@@ -67,13 +67,14 @@ def _name_sigrok_channels(lines: list[str]) -> list[str]:
     top = next((i for i, line in enumerate(lines) if not line.startswith(";")), None)
     if channels is None or top is None:
         return lines
-    fields, names = lines[top].split(","), channels[1].split(", ")
+    separator = max(",;\t", key=lines[top].count)
+    fields, names = lines[top].split(separator), channels[1].split(", ")
     timed = len(fields) > len(names) + (fields[-1] == "Trigger")
     if all(map(_is_value, fields)):  # no header
-        timed &= len({line.partition(",")[0] for line in lines[top:] if line}) > 2
+        timed &= len({line.partition(separator)[0] for line in lines[top:] if line}) > 2
         fields, top = ["Time", *["Trigger"] * (len(fields) - 1)], top - 1
     fields[timed : timed + len(names)] = names
-    return [""] * top + [",".join(fields), *lines[top + 1 :]]
+    return [""] * top + [separator.join(fields), *lines[top + 1 :]]
 
 
 def _split(lines: Sequence[str], separator: str) -> list[Row]:
@@ -94,8 +95,8 @@ def _split(lines: Sequence[str], separator: str) -> list[Row]:
 def _fit(
     separator: str, rows: list[Row], lines: list[str], wanted: Sequence[str], symbols: bool
 ) -> Layout:
-    data = _Sample(rows[len(rows) // 2 :][-50:], symbols)
-    header, body = _find_header(rows, data, wanted, ragged=separator != " ")
+    data = _Sample(rows, separator, symbols)
+    header, body = _find_header(rows, data, wanted)
     if header and len(header.fields) == data.width - 1 and _has_row_names(body, lines):
         header = Row(header.line, ["", *header.fields])
     skipped = list(takewhile(data.excludes, body))
@@ -107,7 +108,7 @@ def _fit(
     names = [label or str(i) for i, label in zip_longest(range(count), labels)]
     positions = [int(item) for text in wanted for item in text.split(",") if item.isdecimal()]
     found = count_found(wanted, labels) + (max(positions, default=0) < count)
-    aligned = header is None or data.aligns(header, body if separator != " " else [])
+    aligned = header is None or data.aligns(header)
     agreeing = sum(len(row.fields) == data.width for row in rows)
     plain = all(_is_value(cell) and ":" not in cell for cells in data.columns for cell in cells)
     splits = agreeing >= 0.4 * len(rows) and (separator != " " or header is not None)
@@ -118,18 +119,21 @@ def _fit(
 class _Sample:
     """Rows from far enough down to be data, and what they say about the rows above them."""
 
-    def __init__(self, rows: list[Row], symbols: bool) -> None:
-        self.rows, self.symbols = rows, symbols
+    def __init__(self, rows: list[Row], separator: str, symbols: bool) -> None:
+        self.top, self.separator, self.symbols = rows[:35], separator, symbols
+        self.rows = rows = rows[len(rows) // 2 :][-50:]
         self.width = mode(len(row.fields) for row in rows)
         self.used = mode(row.used for row in rows)
         cells = zip_longest(*(row.fields[: self.width] for row in rows))
         self.columns = [list(filter(None, column)) for column in cells]
         self.numeric = [sum(map(_is_value, c)) > 0.8 * len(c) for c in self.columns]
 
-    def aligns(self, header: Row, below: list[Row]) -> bool:
-        """Whether `header` names every column, and none that no row reaches."""
+    def aligns(self, header: Row) -> bool:
+        """Whether `header` names every column. More names may be one with a comma or a blank."""
+        below = [row for row in self.top if row.line > header.line and self.separator == ","]
         widest = max(len(row.fields) for row in [*below[:3], *self.rows])
-        return len(header.fields) >= self.used and header.used <= widest
+        fits = header.used <= widest or (self.separator not in ", " and self.width > 1)
+        return len(header.fields) >= self.used and fits
 
     def includes(self, row: Row) -> bool:
         """Whether a row is plainly data: it has numbers where they belong, or words that recur."""
@@ -158,15 +162,12 @@ class _Sample:
 
 
 def _find_header(
-    rows: list[Row], data: _Sample, wanted: Sequence[str], *, ragged: bool
+    rows: list[Row], data: _Sample, wanted: Sequence[str]
 ) -> tuple[Row | None, list[Row]]:
     """The header, if there is one, and the rows below it."""
 
-    def aligns(row: Row) -> bool:
-        return data.aligns(row, [r for r in rows[:35] if r.line > row.line] if ragged else [])
-
     def rank(row: Row) -> tuple[int, bool, int]:
-        return count_found(wanted, row.fields), aligns(row), sum(map(bool, row.fields))
+        return count_found(wanted, row.fields), data.aligns(row), sum(map(bool, row.fields))
 
     first = next((i for i, row in enumerate(rows) if data.includes(row)), min(len(rows) - 1, 30))
     above = [_uncommented(row, data.width) for row in rows[: first + 1]]
@@ -175,9 +176,9 @@ def _find_header(
         # pandas names columns 0, 1, 2, which only decimals below can give away.
         numbered = rows[first].fields == [*map(str, range(data.width))]
         first += numbered and not any(f.isdigit() for r in rows[first + 1 :] for f in r.fields)
-        header = max(filter(aligns, above[:first]), key=rank, default=None)
+        header = max(filter(data.aligns, above[:first]), key=rank, default=None)
         if header and data.symbols and [row.fields for row in rows].count(header.fields) > 2:
-            header, first = None, [row.line for row in rows].index(header.line)
+            return None, [row for row in rows if row.line >= header.line]  # it recurs: it is data
     return header, [row for row in rows if row.line > header.line] if header else rows[first:]
 
 

@@ -204,4 +204,4 @@ def _listing(table: Table, item: str) -> str:
         listing += f" and others, {len(table.names)} in all"
     if "\ufffd" in listing:
         listing += " (it is not UTF-8: save it as UTF-8, or use a position or a pattern)"
-    return listing
+    return listing.replace("\n", " ")

@@ -27,14 +27,13 @@ def grid_slots(times: Times) -> NDArray[np.int64]:
     if not (steps > 0).any():
         return rows
     usual = float(np.quantile(steps[steps > 0], 0.5, method="lower"))
-    if np.mean(steps == 0) >= 0.1 and len(steps) > 10:  # several rows to each time, as written
-        ticks = np.flatnonzero(steps)
-        grain = np.diff(ticks).mean() if len(ticks) > 1 else len(steps)
-        period = usual / grain
-        lost = np.where(steps > 1.5 * usual, np.round((steps - usual) / period), 0)
+    repeats = steps == 0
+    if np.count_nonzero(repeats[1:] & repeats[:-1]) >= 10 or repeats.sum() > max(
+        len(steps) / 10, 1
+    ):
+        lost, period, grain = _lost_between_stamps(steps, usual)
     else:
-        period, grain = usual, 1
-        lost = _lost_rows(times, steps, usual)
+        lost, period, grain = _lost_rows(times, steps, usual), usual, 1.0
     _check_rate(times, steps[lost == 0] / period, np.flatnonzero(lost == 0), grain)
     return np.append(0, np.cumsum(np.minimum(lost, 1e12) + 1)).astype(np.int64)
 
@@ -60,6 +59,22 @@ def _lost_rows(times: Times, steps: NDArray[np.float64], usual: float) -> NDArra
             what = "its steps are uneven: the rate changes, or times are rounded"
             raise times.fault(int(gaps[in_a_row.argmax()]), what, _RESAMPLE)
     return lost
+
+
+def _lost_between_stamps(
+    steps: NDArray[np.float64], usual: float
+) -> tuple[NDArray[np.float64], float, float]:
+    """For times too coarse to part the rows: the lost rows, the period, and a stamp's periods."""
+    ticks = np.flatnonzero(steps)
+    spans, rows = steps[ticks], np.diff(ticks, prepend=-1)
+    # Times with a fixed number of digits grow coarser as they grow.
+    resolution = np.maximum(usual, np.append(np.where(rows > 1, spans, 0)[1:], 0))
+    whole = spans <= 1.5 * resolution
+    period = spans[whole].sum() / rows[whole].sum()
+    lost = np.zeros(len(steps))
+    lost[ticks] = np.where(whole, 0, np.round(spans / period - rows).clip(0))
+    lost[ticks[lost[ticks] < rows / 2]] = 0
+    return lost, period, max(steps[lost == 0].max() / period, 1)
 
 
 def _check_rate(

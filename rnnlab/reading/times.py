@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import date
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from rnnlab.reading.numbers import to_numbers
 from rnnlab.reading.table import Column, Table
 
 SECONDS = {"fs": 1e-15, "ps": 1e-12, "ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
+SECONDS |= {"min": 60.0, "h": 3600.0}
 MAX_UNNAMED = 64  # columns that are tried although their names say nothing
 _TIME_NAME = re.compile(
     r"(.*\.)?((date|elapsed|rel|abs)?[ _/]?times?([ _]?stamp)?|date|datum|(uhr)?zeit|tout"
@@ -26,7 +28,9 @@ _TIME_HINT = re.compile(
     r"time|zeit|temps|tiempo|tempo|tijd|czas|时间|時間|время|stamp|date|epoch|utc|elapsed|hour"
     r"|(?<![a-z])(t|ts|tt|tid|[mμun]?s|secs?|min(utes?)?|days?|millis|micros)(?![a-z])"
 )
+_UNIT_AFTER = r"\d\s?([^\W\d]+)$"
 _UNITS = {
+    r"fs": "fs",
     r"ps|picosec\w*": "ps",
     r"ns|nanosec\w*": "ns",
     r"[uμ]s(ec)?|micros\w*": "us",
@@ -86,6 +90,8 @@ def find_times(
             return None
         position = find_column(table, asked, "time").column
         return _read(table.load([*used, position])[-1])
+    if (dated := _date_from_parts(table)) is not None and len(dated) == length:
+        return _try_read(dated)
     spare = [i for i in range(len(table.names)) if i not in used]
     spare = [i for i in spare if i < MAX_UNNAMED or _TIME_HINT.search(fold(table.names[i]))]
     heads = dict(zip(spare, table.heads(spare), strict=True))
@@ -121,8 +127,8 @@ def _merit(column: Column, times: Times | None, leads: bool, even: bool) -> tupl
     if not even or len(steps) < 9 or moving < 0.9:
         return ()
     usual = np.median(steps)
-    regular = np.mean(np.abs(steps - usual) <= 0.1 * abs(usual))
-    is_time = regular >= 0.8 or (leads and moving >= 0.98)
+    regular = np.mean(np.abs(steps - usual) <= (0.1 if leads else 0.01) * abs(usual)) >= 0.8
+    is_time = (regular or moving >= 0.98) if leads else regular and min(up, down) <= 1
     return (1, bool((steps != 1).any())) if is_time else ()  # a row counter comes last
 
 
@@ -139,6 +145,22 @@ def _with_other_half(table: Table, column: Column, heads: dict[int, Column]) -> 
                 cells = day.cells.cast(pl.String).forward_fill() + " " + clock.cells
                 return replace(column, cells=cells)
     return column
+
+
+def _date_from_parts(table: Table) -> Column | None:
+    """The dates in columns named year, month and day, and any named hour, minute and second."""
+    position = {fold(name): i for i, name in enumerate(table.names)}
+    keys = [*takewhile(position.__contains__, ["year", "month", "day", "hour", "minute", "second"])]
+    if len(keys) < 3:
+        return None
+    columns = table.load([position[key] for key in keys])
+    parts = [column.cells.cast(pl.String).str.zfill(2) for column in columns]
+    text = pl.format("{}-{}-{} {}:{}:{}", *parts, *[pl.lit("00")] * (6 - len(parts)))
+    return replace(columns[0], name="date", cells=pl.select(text).to_series())
+
+
+def _unit(word: str) -> str:
+    return next((unit for form, unit in _UNITS.items() if re.fullmatch(form, fold(word))), "")
 
 
 def _first(column: Column) -> str:
@@ -161,11 +183,12 @@ def _read(column: Column) -> Times:
     except (ValueError, pl.exceptions.PolarsError):
         pass  # it may still be a number, such as 20240000
     try:
-        if re.search(r"\d ?[fpnuµμm]?s$", first):  # 4.860 530 ms
-            text = column.cells.str.replace("[µμ]", "u")
-            unit = text.str.extract(r"([fpnum]?s)$").replace_strict(SECONDS, default=None)
-            digits = text.str.replace_all(r"[\sfpnums]", "").str.replace(",", ".")
-            return Times(column, to_numbers(replace(column, cells=digits)) * unit.to_numpy(), "s")
+        if (ending := re.search(_UNIT_AFTER, first)) and _unit(ending[1]):  # 4.860 530 ms
+            words = column.cells.str.extract(_UNIT_AFTER)
+            scales = {word: SECONDS.get(_unit(word)) for word in words.drop_nulls().unique()}
+            scale = words.replace_strict(scales, default=None, return_dtype=pl.Float64).to_numpy()
+            digits = column.cells.str.replace_all(r"\s|[^\W\d]+$", "").str.replace(",", ".")
+            return Times(column, to_numbers(replace(column, cells=digits)) * scale, "s")
         values = to_numbers(column)
         column.refuse(pl.Series(np.isinf(values)), "is not a time")
     except InputError as error:
@@ -173,6 +196,5 @@ def _read(column: Column) -> Times:
         raise InputError(
             f"{message}; name the time with time=, or ignore it with time=none"
         ) from None
-    words = re.findall(r"[^\W\d_]+", fold(f"{column.name} {column.unit}"))
-    units = (u for word in words[::-1] for form, u in _UNITS.items() if re.fullmatch(form, word))
-    return Times(column, values, next(units, ""))
+    named = re.findall(r"[^\W\d_]+", f"{column.name} {column.unit}")
+    return Times(column, values, next(filter(None, map(_unit, named[::-1])), ""))

@@ -276,3 +276,7 @@ def test_bits_saved_as_floats_are_bits(read):
         ["0", None, "1"],
         ["1", "0", None],
     )
+
+
+def test_data_may_spell_the_header(read):
+    assert spelled(read("a,y\na,n\nb,y\na,y\n").outputs) == ["n", "y", "y"]

@@ -123,8 +123,18 @@ def test_faults_are_named(read, text, message):
         "x-axis,u,y\nsecond,Volt,Volt\n" + CLEAN[9:].replace("1.5", "+1.500E+00"),
         "Time,u,y\n(us),(V),(mV)\n\n" + CLEAN[9:],
         CLEAN.replace("u,y", "u (V),y [m]"),
+        "Samples\t4\t4\t\n***End***\nX\tu\ty\tComment\n" + CLEAN[9:].replace(",", "\t"),
     ],
-    ids=["R", "R with blanks", "Rigol", "Tektronix", "Keysight", "Pico", "units in names"],
+    ids=[
+        "R",
+        "R with blanks",
+        "Rigol",
+        "Tektronix",
+        "Keysight",
+        "Pico",
+        "units in names",
+        "LabVIEW",
+    ],
 )
 def test_instruments_and_programs(read, text):
     assert read(text) == (U, Y)

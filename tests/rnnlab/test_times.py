@@ -41,6 +41,10 @@ CLOCKS = [
     ("day", dates("%Y%m%d", DAY)),
     ("day", dates('"%B %d, %Y"', DAY)),
     ("Date,Time", dates("%d/%m/%Y,%H:%M:%S")),
+    ("year,month,day,hour", dates("%Y,%m,%d,%H")),
+    ("t", "{} min".format),
+    ("at", dates("%I:%M", HOUR / 4)),
+    ("period", lambda k: f"{2020 + k // 12}-{k % 12 + 1:02d}"),
     ("index,x", lambda k: f"#,{k * 0.25}"),
 ]
 
@@ -97,6 +101,7 @@ def test_jitter_is_told_from_lost_rows(read, seed):
 def test_late_coarse_and_empty_times_lose_nothing(read):
     assert lost(read([0, 1, 2, 3.7, 4, 5, 6])) == []
     assert lost(read([int(k * 0.3) for k in range(200)])) == []
+    assert lost(read([f"{k / 100:.3g}" for k in range(1100)])) == []
     assert lost(read(["", 1, 2, "", 4, 5, 7, 8, 9])) == [6]
     assert len(lost(read([k // 4 for k in [*range(100), *range(120, 200)]]))) == 20
 
