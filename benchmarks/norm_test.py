@@ -1,6 +1,8 @@
 """The usual test of an LSTM's stability, kept as a baseline."""
 
-from estimator.proof.system import Array, System, namespace, sigmoid
+import numpy as np
+
+from estimator.proof.system import Array, System, sigmoid
 
 
 def norm_test(system: System) -> Array:
@@ -13,14 +15,14 @@ def norm_test(system: System) -> Array:
         ⎡ σ_f        α                         ⎤
         ⎣ σ_o σ_f    σ_o α + ¼ tanh(c̄) ‖U_o‖ ⎦
     """
-    xp, n = namespace(system.bias), system.units
-    rows = abs(system.input_weight) @ xp.maximum(system.input_high, -system.input_low)
+    n = system.units
+    rows = abs(system.input_weight) @ np.maximum(system.input_high, -system.input_low)
     rows = rows + abs(system.recurrent_weight).sum(1) + abs(system.bias)
-    a_i, a_f, a_g, a_o = xp.amax(rows.reshape(4, n), 1)
-    u_i, u_f, u_g, u_o = xp.linalg.svdvals(system.recurrent_weight.reshape(4, n, n))[:, 0]
-    i, f, g, o = sigmoid(a_i), sigmoid(a_f), xp.tanh(a_g), sigmoid(a_o)
+    a_i, a_f, a_g, a_o = np.amax(rows.reshape(4, n), 1)
+    u_i, u_f, u_g, u_o = np.linalg.svdvals(system.recurrent_weight.reshape(4, n, n))[:, 0]
+    i, f, g, o = sigmoid(a_i), sigmoid(a_f), np.tanh(a_g), sigmoid(a_o)
     cell = i * g / sigmoid(-a_f)
     alpha = cell * u_f / 4 + i * u_g + g * u_i / 4
-    through_output = xp.tanh(cell) * u_o / 4
+    through_output = np.tanh(cell) * u_o / 4
     half_trace = (f + o * alpha + through_output) / 2
-    return half_trace + xp.sqrt(half_trace**2 - f * through_output)
+    return half_trace + np.sqrt(half_trace**2 - f * through_output)

@@ -43,12 +43,12 @@ class TrackOptions(DataOptions):
 class FitOptions(DataOptions):
     """Options of `lstm_fit`."""
 
-    prove: bool = option(True, "train under the LMI, so that the observer can be proved")
+    prove: bool = option(True, "keep to observers that can be proved")
     test_data: str | None = option(None, "files to score on; with no test_*, the log's last fifth")
     test_inputs: str | None = option(None, "their input columns; by default inputs=")
     test_outputs: str | None = option(None, "their output columns; by default outputs=")
     test_rows: str | None = option(None, "their rows; by default rows=. They are never fitted")
-    units: int | None = option(None, "the LSTM's size, up to 24; by default chosen by validation")
+    units: int | None = option(None, "the LSTM's size, up to 40; by default chosen by validation")
     input_range: str | None = option(None, "for the proof, such as 0,100, or a pair for each input")
     rate: float | None = option(None, "the slowest rate to prove, such as 0.99")
     resume: str | None = option(None, "the folder of an interrupted fit, to go on from")

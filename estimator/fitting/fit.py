@@ -1,36 +1,43 @@
-"""From a plant's log to an LSTM and its observer, with a checked proof."""
+"""From a plant's log to an LSTM, a disturbance model and their observer, with a checked proof."""
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 
-from estimator.fitting.constraint import SWEEPS, Contraction, gain_and_scalings
-from estimator.fitting.descent import Point
-from estimator.fitting.gain import tuned_evidence
+from estimator.fitting.certificate import certified
 from estimator.fitting.journal import Journal
-from estimator.fitting.plant import AMPLITUDE, Units, memory_of, usual_range, usual_rate
-from estimator.fitting.rows import check_fitting, check_test, hold_out
+from estimator.fitting.linear import Arx, best_arx, dead_times
+from estimator.fitting.responses import Responses, responses
+from estimator.fitting.rows import (
+    Series,
+    check_fitting,
+    check_size,
+    check_test,
+    hold_out,
+    standard,
+    unbroken,
+)
 from estimator.fitting.scores import Scores, score, simulation_rmse
-from estimator.fitting.search import search, with_committee
-from estimator.fitting.trainer import Stage, Trainer
-from estimator.fitting.windows import PLENTY
-from estimator.gains.design import design_gain
+from estimator.fitting.search import Search
+from estimator.fitting.start import LinearStart
+from estimator.fitting.training import Candidate, Trainer
 from estimator.gains.trials import Trials, held_out_trials
 from estimator.nn.network import Floats, Network, Record
-from estimator.nn.records import as_records, checked_range
+from estimator.nn.records import as_log, as_records, checked_range
 from estimator.observers.observer import Observer
 from estimator.observers.proving import proof_system
-from estimator.proof import Certificate, Obstacle, prove, reach
-from rnnlab.devices import resolve_device
+from estimator.proof import Certificate, Obstacle
 from rnnlab.errors import InputError
 from rnnlab.monitor import SILENT, Monitor
 from rnnlab.threads import one_thread
 
-MOST_UNITS = 24
+MOST_UNITS = 40
+MOST_WEIGHTS = 2700  # units · (units + 2 · columns): 24 units pass with any columns
+WIDENING = 0.1  # of each input's span, added at both ends of the default range
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +50,14 @@ class Fit:
     trials: Trials | None  # run only without a proof
     input_range: Floats  # (inputs, 2): what the guarantee covers
     validation_rmse: Floats  # (outputs,), before the last rounds took in the validation rows
-    free_validation_rmse: Floats  # the same for the fit without a constraint
+    free_validation_rmse: Floats  # the same after further rounds without the constraint
     test: Scores
-    free_test_rmse: Floats  # (outputs,): `test_rmse` of the fit without a constraint
+    free_test_rmse: Floats  # (outputs,): `test_rmse` of that free fit
     fitting_rows: int
+    test_rows: Any  # where those of `test` stand in `test_inputs`, or else in `inputs`
+    arx_order: int
+    linear: bool  # whether validation kept the linear start
+    responses: Responses
 
     @property
     def network(self) -> Network:
@@ -60,14 +71,13 @@ class Fit:
     @property
     def unexplained(self) -> Floats:
         """Each output's validation error, as a share of that output's deviation."""
-        return self.validation_rmse / (AMPLITUDE * np.asarray(self.network.output_scaling.scale))
+        return self.validation_rmse / self.network.output_scaling.scale
 
     @property
     def proof_cost(self) -> float:
         """The validation error over the free fit's, pooled over the scaled outputs."""
-        scale = np.asarray(self.network.output_scaling.scale)
         errors = self.validation_rmse, self.free_validation_rmse
-        own, free = (np.linalg.norm(error / scale) + 1e-9 for error in errors)
+        own, free = (np.linalg.norm(each / self.network.output_scaling.scale) for each in errors)
         return float(own / free)
 
 
@@ -89,64 +99,77 @@ def fit(
     seed: int = 0,
     monitor: Monitor = SILENT,
 ) -> Fit:
-    """Fit an LSTM and its observer to a log that may start mid-run.
+    """Fit an LSTM, a disturbance model and their observer to a log that may start mid-run.
 
-    `inputs` and `outputs` are (rows, columns) in the plant's units, NaN where an output was not
-    measured. If they join several recordings, `starts` gives the first row of each. Without test
-    rows, the last fifth of the log is held out for that. With `prove`, training keeps to networks
-    whose observer's error provably falls at `rate` for inputs in `input_range`.
+    Args:
+        inputs: (rows, inputs) in the plant's units; NaN or masked where nothing was logged.
+        outputs: (rows, outputs), likewise.
+        starts: The first row of each recording, if the arrays join several.
+        test_inputs: Rows that only score the fit. By default the log's last fifth is held out.
+        test_outputs: Their outputs.
+        test_starts: Their `starts`.
+        prove: Keep to observers whose error provably falls.
+        units: The LSTM's size. By default validation chooses it.
+        input_range: A pair, or one for each input, that the certificate is to state.
+        rate: The slowest rate to accept. By default the plant's slowest pole sets it.
+        journal: Records the rounds; passed again, it resumes the fit.
+        device: Checked, as for every job. The fit's matrices are small, and stay on the CPU.
+        seed: Of the random starts and the batches.
+        monitor: Receives progress and curves.
+
+    Returns:
+        The observer, its guarantee, and its errors beside those of persistence and ARX.
+
+    Raises:
+        InputError: The log is past a limit, too short or constant, or an option is out of range.
     """
-    records, test = _rows(inputs, outputs, starts, test_inputs, test_outputs, test_starts)
-    _check_settings(units, rate, seed)
-    scaling, memory = Units.of(records), memory_of(records)
-    ends = usual_range(records)
-    ends = ends if input_range is None else checked_range(len(ends), input_range)
-    low, high = scaling.inputs.to_network(ends.T)
-    constraint = Contraction(low, high, rate or usual_rate(memory))
+    records, test, test_rows = _rows(
+        inputs, outputs, starts, test_inputs, test_outputs, test_starts
+    )
+    u, y = (np.vstack(side) for side in zip(*records, strict=True))
+    most = _checked_settings(u.shape[1] + y.shape[1], units, rate, seed, device)
+    ends = _usual_range(u) if input_range is None else checked_range(u.shape[1], input_range)
     journal = journal or Journal()
-    journal.open(_digest(records, ends, constraint.rate, units, seed))
-    rows = sum(len(u) for u, _ in records)
-    recordings = scaling.recordings(records, resolve_device(device, work=1e6 * rows / PLENTY))
+    journal.open(_digest(records, ends, rate, units, seed, prove))
 
-    keeper = _Keeper(journal, scaling)
-    trainer = Trainer(recordings, memory, None, None, seed, monitor, journal, keeper.note)
-    with torch.enable_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        trainer = with_committee(trainer, units)
-        stage, point = search(replace(trainer, constraint=constraint if prove else None), units)
-        free_stage, free = search(trainer, units) if prove else (stage, point)
-        network = scaling.network(point.weights)
-        proof = _certify(constraint, point, network, records) if prove else Obstacle("prove=false")
-    if isinstance(proof, Certificate):
-        observer, reason, trials = Observer(network, proof), None, None
-    else:
-        observer = Observer(network, design_gain(network, records, seed=seed, monitor=monitor))
-        reason, trials = proof.reason, held_out_trials(observer, test, seed=seed)
+    scalings = standard(u), standard(y)
+    series, delays, order = _with_dead_times(Series.of(records, *scalings))
+    leaders: list[Candidate] = []
+
+    def keep(candidate: Candidate) -> None:
+        leaders[:] = [min([*leaders, candidate], key=lambda each: each.loss)]
+        if journal.keep:
+            journal.keep(journal, leaders[0].model.exported(*scalings, delays)[0])
+
+    trainer = Trainer(series, order, seed, monitor, journal, keep)
+    start = LinearStart(series, order, ~series.validating.any(axis=1), rate)
+    search = Search(trainer, start, most, units, constrained=prove)
+    chosen = search.chosen()
+    model = search.finished(chosen)
+    free = search.released(chosen) if prove else chosen
+
+    network, gain = model.exported(*scalings, delays)
+    system = proof_system(network, *network.feature_range(*ends.T))
+    proof = certified(model, system, gain) if prove else Obstacle("prove=false")
+    observer = Observer(network, proof if isinstance(proof, Certificate) else gain)
+    trials = None if observer.certificate else held_out_trials(observer, test, seed=seed)
+    free_network = network if free is chosen else free.model.exported(*scalings, delays)[0]
     return Fit(
         observer,
         guarantee=trials.guarantee if trials else "proved",
-        reason=reason,
+        reason=proof.reason if isinstance(proof, Obstacle) else None,
         trials=trials,
         input_range=ends,
-        validation_rmse=scaling.rmse(stage.validation),
-        free_validation_rmse=scaling.rmse(free_stage.validation),
-        test=score(observer, test, ends),
-        free_test_rmse=simulation_rmse(scaling.network(free.weights), test),
-        fitting_rows=rows,
+        validation_rmse=chosen.rmse * scalings[1].scale,
+        free_validation_rmse=free.rmse * scalings[1].scale,
+        test=score(observer, Arx.fitted(series, order), test, ends),
+        free_test_rmse=simulation_rmse(free_network, test),
+        fitting_rows=len(u),
+        test_rows=test_rows,
+        arx_order=order,
+        linear=not chosen.model.trained,
+        responses=responses(network, u, series.settling + network.history),
     )
-
-
-@dataclass
-class _Keeper:
-    """Hands the journal's `keep` the best network so far. A provable one outranks any other."""
-
-    journal: Journal
-    scaling: Units
-    best: Stage | None = None
-
-    def note(self, stage: Stage) -> None:
-        self.best = min(self.best or stage, stage, key=lambda s: (not s.objective.matrix, s.error))
-        if self.journal.keep:
-            self.journal.keep(self.journal, self.scaling.network(self.best.point.weights))
 
 
 def _rows(
@@ -156,27 +179,54 @@ def _rows(
     test_inputs: ArrayLike | None,
     test_outputs: ArrayLike | None,
     test_starts: Sequence[int],
-) -> tuple[list[Record], list[Record]]:
-    """The recordings to fit, and those to test on."""
-    records = as_records(inputs, outputs, starts)
-    if test_inputs is None and test_outputs is None:
-        records, test = hold_out(records)
-    elif test_inputs is None or test_outputs is None:
+) -> tuple[list[Record], list[Record], Any]:
+    """The recordings to fit, those to test on, and the numbers of the test rows."""
+    if (test_inputs is None) != (test_outputs is None):
         raise InputError("give both test_inputs and test_outputs, or neither")
+    log = test_log = as_log(inputs, outputs)
+    check_size(*log[0].shape, log[1].shape[1])
+    spans = unbroken(as_records(*log, starts))
+    if test_inputs is None:
+        spans, test_spans = hold_out(spans)
     else:
-        test = as_records(test_inputs, test_outputs, test_starts)
+        test_log = as_log(test_inputs, test_outputs)
+        test_spans = unbroken(as_records(*test_log, test_starts))
+    records = [(log[0][rows], log[1][rows]) for rows in spans]
+    test = [(test_log[0][rows], test_log[1][rows]) for rows in test_spans]
     check_fitting(records)
     check_test(records, test)
-    return records, test
+    return records, test, np.concatenate(test_spans)
 
 
-def _check_settings(units: int | None, rate: float | None, seed: int) -> None:
-    if units is not None and not 1 <= units <= MOST_UNITS:
-        raise InputError(f"units={units} is not from 1 to {MOST_UNITS}")
+def _checked_settings(
+    columns: int, units: int | None, rate: float | None, seed: int, device: str
+) -> int:
+    """The most units that the fit may use."""
+    most = min(MOST_UNITS, int(np.sqrt(columns**2 + MOST_WEIGHTS)) - columns)
+    if units is not None and not 1 <= units <= most:
+        raise InputError(f"units={units} is not from 1 to {most}, the limit for {columns} columns")
     if rate is not None and not 0.5 <= rate < 1:
         raise InputError(f"rate={rate} is not at least 0.5 and below 1")
     if seed < 0:
         raise InputError(f"seed={seed} is negative")
+    if device not in ("cpu", "auto"):
+        from rnnlab.devices import resolve_device  # it loads torch
+
+        resolve_device(device)
+    return units or most
+
+
+def _usual_range(inputs: Floats) -> Floats:
+    low, high = np.nanmin(inputs, axis=0), np.nanmax(inputs, axis=0)
+    return np.column_stack([low - WIDENING * (high - low), high + WIDENING * (high - low)])
+
+
+def _with_dead_times(series: Series) -> tuple[Series, tuple[int, ...], int]:
+    """The series, delayed if ARX then forecasts it better; the delays; and ARX's order."""
+    choices = dict.fromkeys([(0,) * series.inputs.shape[1], dead_times(series)])
+    found = {delays: best_arx(series.delayed(delays)) for delays in choices}
+    delays = min(found, key=lambda each: found[each][1])
+    return series.delayed(delays), delays, found[delays][0]
 
 
 def _digest(records: Sequence[Record], ends: Floats, *settings: float | None) -> str:
@@ -184,15 +234,3 @@ def _digest(records: Sequence[Record], ends: Floats, *settings: float | None) ->
     for array in (ends, *(side for record in records for side in record)):
         digest.update(array.tobytes())
     return digest.hexdigest()
-
-
-def _certify(
-    constraint: Contraction, point: Point, network: Network, records: Sequence[Record]
-) -> Certificate | Obstacle:
-    """Tune the gain, and have it proved and checked on the weights as they will be stored."""
-    longest = max(records, key=lambda log: len(log[0]))
-    evidence = tuned_evidence(constraint, point, network, longest)
-    gain, scalings = (part.numpy() for part in gain_and_scalings(point.weights, evidence))
-    system = proof_system(network, constraint.low, constraint.high)
-    box = reach(system, sweeps=SWEEPS, joint=False)
-    return prove(system, gain=gain, scalings=scalings, box=box, rate=constraint.rate)

@@ -1,15 +1,19 @@
-"""How a fitted network and its observer do on the test rows."""
+"""How a fitted network and its observer do on the test rows, beside persistence and ARX."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from estimator.gains.forecasts import HORIZON, forecast_errors, root_mean_square
+from estimator.fitting.linear import Arx
+from estimator.fitting.rows import held
+from estimator.gains.forecasts import HORIZON, MOST_ORIGINS, root_mean_square, spread
 from estimator.nn.network import Floats, Network, Record
 from estimator.observers.observer import Observer
 
 LEFT_OUT = 50  # rows at the start of each test recording
+BASELINES = ("persistence", "arx")
+TIE = 0.05  # errors that differ by less than this share are level
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,35 +23,70 @@ class Scores:
     rmse: Floats  # (outputs,): free simulation from the zero state, which sees no measurement
     primed_rmse: Floats  # (outputs,): the same after the observer has read the rows left out
     forecast_rmse: dict[str, Floats]  # (horizon, outputs) for `gain` and `open_loop`, or empty
-    measured: Floats  # (rows, outputs), one recording after another
+    baselines: dict[str, Floats]  # the same for `persistence` and `arx`
+    inputs: Floats  # (rows, inputs), one recording after another
+    measured: Floats  # (rows, outputs)
     simulated: Floats  # (rows, outputs): the simulation behind `rmse`
+    primed: Floats  # (rows, outputs): and that behind `primed_rmse`
     rows_out_of_range: int
 
+    @property
+    def over_baselines(self) -> Floats:
+        """The forecast error over the better baseline's (outputs,), as a mean over horizons."""
+        best = np.minimum.reduce([*self.baselines.values()])
+        ratios = np.ma.masked_invalid(np.log((self.forecast_rmse["gain"] + 1e-30) / (best + 1e-30)))
+        return np.exp(ratios.mean(axis=0).filled(np.nan))
 
-def score(observer: Observer, test: Sequence[Record], input_range: Floats) -> Scores:
+    @property
+    def beats_baselines(self) -> bool | None:
+        """Whether every output's forecasts are clearly the best; None if nothing was scored."""
+        return bool((self.over_baselines < 1 - TIE).all()) if self.baselines else None
+
+
+def score(observer: Observer, arx: Arx, test: Sequence[Record], input_range: Floats) -> Scores:
     """Score each recording from its own first row; forecasts are those of the longest."""
-    open_loop = Observer(observer.network)
+    open_loop = Observer(replace(observer.network, disturbance=None))
     simulated = [open_loop.run(u).predictions for u, _ in test]
     primed = [observer.run(u, _first_rows(y)).predictions for u, y in test]
     inputs, measured = (np.vstack(side) for side in zip(*test, strict=True))
-    longest, forecasts = max(test, key=lambda log: len(log[0])), {}
-    if np.isfinite(longest[1][LEFT_OUT + HORIZON :]).any():
-        rivals = {"gain": observer, "open_loop": open_loop}
-        forecasts = {k: forecast_errors(v, *longest, first=LEFT_OUT) for k, v in rivals.items()}
+    (u, y), errors = max(test, key=lambda log: len(log[0])), {}
+    if np.isfinite(y[LEFT_OUT + HORIZON :]).any():
+        origins = spread(LEFT_OUT, len(u) - HORIZON, MOST_ORIGINS)
+        ahead = origins + np.arange(1, HORIZON + 1)[:, None]
+        forecasts = {
+            "gain": observer.run(u, y, origins=origins, horizon=HORIZON).forecasts,
+            "open_loop": open_loop.run(u).predictions[ahead],
+            **_baseline_forecasts(observer.network, arx, u, y, origins),
+        }
+        errors = {name: root_mean_square(y[ahead] - each, 1) for name, each in forecasts.items()}
     outside = (inputs < input_range[:, 0]) | (inputs > input_range[:, 1])
     return Scores(
         rmse=_rmse(test, simulated),
         primed_rmse=_rmse(test, primed),
-        forecast_rmse=forecasts,
+        forecast_rmse={name: each for name, each in errors.items() if name not in BASELINES},
+        baselines={name: each for name, each in errors.items() if name in BASELINES},
+        inputs=inputs,
         measured=measured,
         simulated=np.vstack(simulated),
+        primed=np.vstack(primed),
         rows_out_of_range=int(outside.any(axis=1).sum()),
     )
 
 
 def simulation_rmse(network: Network, test: Sequence[Record]) -> Floats:
     """`Scores.rmse` alone."""
-    return _rmse(test, [Observer(network).run(u).predictions for u, _ in test])
+    open_loop = Observer(replace(network, disturbance=None))
+    return _rmse(test, [open_loop.run(u).predictions for u, _ in test])
+
+
+def _baseline_forecasts(
+    network: Network, arx: Arx, u: Floats, y: Floats, origins: Floats
+) -> dict[str, Floats]:
+    """Both take an output's last measurement in place of a missing one."""
+    scaling = network.output_scaling
+    last = held(scaling.to_network(y))
+    forecasts = last[origins][None], arx.forecasts(network.features(u), last, origins)
+    return dict(zip(BASELINES, map(scaling.to_plant, forecasts), strict=True))
 
 
 def _first_rows(outputs: Floats) -> Floats:

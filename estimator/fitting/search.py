@@ -1,55 +1,152 @@
-"""Choose the size, the random start and the stopping round of a network by validation error."""
+"""From the linear start to the final model: validation decides how far to leave it."""
 
-from dataclasses import replace
-from itertools import islice
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice, product
 
-from estimator.fitting.committee import Committee
-from estimator.fitting.descent import Point
-from estimator.fitting.trainer import Stage, Trainer
+import numpy as np
 
-SIZES, SHORT_LOG_SIZES = (4, 8, 12), (4, 8)
-STARTS, HEAT = 2, 2  # for each size, the random starts that run the first rounds
-FEWEST_ROUNDS, MOST_ROUNDS = 6, 15
-PATIENCE = 2  # rounds in a row that may fail to gain
-GAIN = 0.97  # of the error, for a round or a size to count as better
-MEMBERS, MEMBER_ROUNDS, MEMBER_UNITS = 10, 5, 8
+from estimator.fitting.model import Model
+from estimator.fitting.start import (
+    BENT,
+    LinearStart,
+    autoregression,
+    grown,
+    lowest,
+    with_integrator,
+)
+from estimator.fitting.training import ROWS, VALIDATION_ROWS, Candidate, Trainer, round_work
+from estimator.fitting.windows import LEAD
 
-
-def with_committee(trainer: Trainer, units: int | None = None) -> Trainer:
-    """The same trainer; if its log is short, taught by a committee of free fits."""
-    if not trainer.recordings.short:
-        return trainer
-    free, early, final = replace(trainer, constraint=None), [], []
-    size = min(max(units or MEMBER_UNITS, 4), MEMBER_UNITS)
-    for attempt in trainer.monitor.progress(range(MEMBERS), "committee"):
-        *_, stage = islice(free.path("committee", size, attempt), MEMBER_ROUNDS)
-        early.append(stage.point.weights)
-        final.append(free.finish(stage).weights)
-    return replace(trainer, committee=Committee(early, final, trainer.recordings))
-
-
-def search(trainer: Trainer, units: int | None = None) -> tuple[Stage, Point]:
-    """The stage that validated best, and its point after the last rounds on all the rows."""
-    sizes = (units,) if units else SHORT_LOG_SIZES if trainer.committee else SIZES
-    chosen = _best_of_size(trainer, sizes[0])
-    for size in sizes[1:]:
-        larger = _best_of_size(trainer, size)
-        if larger.error > GAIN * chosen.error:
-            break
-        chosen = larger
-    return chosen, trainer.finish(chosen)
+WORK = 6e11  # multiply-adds of the search, about 30 s of one core. The last rounds get half as many
+RACE_WORK = 6e10  # of the random starts of one stage
+GROWTH, STAGES = 4, 3  # neurons are added so many at a time, so often at most
+STARTS, HEAT = 4, 3  # random starts of a stage, where work allows, and the rounds that each runs
+MOST_ROUNDS, PATIENCE = 14, 3
+GAIN = 0.02  # the fall in the loss that counts as progress: 1% of the error
+MARGIN = 0.1  # the fall for which the linear model, or a smaller network, is given up
+LAST_ROUNDS, MOST_LAST_ROWS = 3, 16_000
+INTEGRATORS = (0.03, 0.01, 0.003)
+INTEGRATOR_COST = 0.02  # in the loss, which an integrator may cost beside a quarter of the lead
 
 
-def _best_of_size(trainer: Trainer, units: int) -> Stage:
-    """Follow the start that leads after the first rounds, until its error stops falling."""
-    label = "proved" if trainer.constraint else "free"
-    paths = [trainer.path(label, units, attempt) for attempt in range(STARTS)]
-    heats = [(list(islice(path, HEAT)), path) for path in paths]
-    stages, path = min(heats, key=lambda heat: heat[0][-1].error)
-    for _ in trainer.monitor.progress(range(HEAT, MOST_ROUNDS), f"{label}, {units} units"):
-        stages.append(next(path))
-        errors = [stage.error for stage in stages]
-        stalled = min(errors[-PATIENCE:]) > GAIN * min(errors[:-PATIENCE])
-        if stalled and len(stages) >= FEWEST_ROUNDS:
-            break
-    return min(stages, key=lambda stage: stage.error)
+@dataclass(frozen=True, eq=False)
+class Search:
+    """Chooses a model of `units` neurons, or of up to `most`."""
+
+    trainer: Trainer
+    start: LinearStart
+    most: int
+    units: int | None = None
+    constrained: bool = True
+
+    @cached_property
+    def arx(self) -> Candidate:
+        """The linear start, at the lowest order that forecasts as well as any."""
+        reduced = {
+            n: self.trainer.scored(self.start.model(n)) for n in self.start.orders(self.most)
+        }
+        return reduced[lowest({n: each.short_loss / 2 for n, each in reduced.items()})]
+
+    def chosen(self) -> Candidate:
+        """The best candidate on the validation rows: ARX, unless another beats it."""
+        trainer, start, best, arx = self.trainer, self.start, self.arx, self.arx
+        trainer.on_round(arx)
+        model = start.model(start.simulation_order(self.most), BENT)
+        model, least = replace(model, constrained=self.constrained), arx.loss
+        for _ in range(1 if self.units else STAGES):
+            size = self.units or min(model.units + GROWTH, self.most)
+            candidates = list(self._stage(model, size))
+            leader = min(candidates, key=lambda each: each.loss)
+            eligible = [each for each in candidates if _beats(each, arx)]
+            found = min(eligible, key=lambda each: each.loss, default=arx)
+            best = found if found.loss < best.loss - MARGIN else best
+            if found.loss > least - MARGIN or size == self.most or trainer.work > WORK:
+                break
+            model, least = leader.model, found.loss
+        return best
+
+    def finished(self, chosen: Candidate) -> Model:
+        """Fitted to the validation rows as well, and given its integrator."""
+        trainer, model = self.trainer, chosen.model
+        if not model.trained:
+            model = replace(self.start, chosen=True).model(model.units)
+            extra = (self.units or model.units) - model.units
+            model = self._grown(model, extra, "padding")
+        else:
+            rows = self._affordable(model, WORK / 2 / LAST_ROUNDS)
+            rounds = trainer.rounds("last", model, scored=True, rows=rows)
+            *_, last = islice(trainer.monitor.progress(rounds, "last rounds"), LAST_ROUNDS)
+            model = last.model
+        lead = self.arx.short_loss - chosen.short_loss
+        return self._integrating(model, INTEGRATOR_COST + max(lead, 0) / 4)
+
+    def released(self, chosen: Candidate) -> Candidate:
+        """The best of a few more rounds without the constraint: what the proof may have cost."""
+        model = self._grown(
+            chosen.model, GROWTH * (chosen.model.linear_units == chosen.model.units), "free"
+        )
+        model = replace(model, constrained=False)
+        rounds = self.trainer.rounds(f"free/{model.units} units", model)
+        count = int(min(RACE_WORK / round_work(model, model.free().sum(), 3 * ROWS), HEAT - 1) + 1)
+        better = (each for each in islice(rounds, count) if _beats(each, self.arx))
+        return min([chosen, *better], key=lambda each: each.loss)
+
+    def _integrating(self, model: Model, allowed: float) -> Model:
+        """With the fastest integrator that costs short forecasts no more loss than `allowed`."""
+        trainer = self.trainer
+        batch = trainer.batch("integrator", True, VALIDATION_ROWS)
+        limit = trainer.scored(model, batch).short_loss + allowed
+        for gain in np.maximum(INTEGRATORS, 1 - model.rate**1.2 if self.start.slowest else 0):
+            kept = with_integrator(model, gain)
+            refitted = kept.having(ar=autoregression(kept, trainer.series, model.order))
+            pairs = product((kept, refitted), (0, 2 * LEAD))
+            options = [trainer.scored(replace(each, hold=hold), batch) for each, hold in pairs]
+            if cheap := [each for each in options if each.short_loss < limit]:
+                return min(cheap, key=lambda each: each.loss).model
+        return min(options, key=lambda each: each.short_loss).model
+
+    def _stage(self, model: Model, units: int) -> Iterator[Candidate]:
+        """Race a few random starts, and follow the leader until it stalls."""
+        trainer, label = self.trainer, f"{'proved' if self.constrained else 'free'}/{units} units"
+        heats, limit = [], trainer.work + RACE_WORK
+        for attempt in range(STARTS if units > model.units else 1):
+            name, before = f"{label}, start {attempt}", trainer.work
+            rounds = trainer.rounds(name, self._grown(model, units - model.units, name))
+            heat = [next(rounds)]
+            heat += islice(rounds, HEAT - 1 if trainer.work < WORK else 0)
+            heats.append((min(each.loss for each in heat), attempt, rounds))
+            yield from heat
+            if 2 * trainer.work - before > limit:
+                break
+        (least, _, rounds), stale = min(heats), 0
+        for _ in trainer.monitor.progress(range(HEAT, MOST_ROUNDS), label):
+            if stale == PATIENCE or trainer.work > WORK:
+                break
+            yield (candidate := next(rounds))
+            stale, least = (
+                stale + 1 if candidate.loss > least - GAIN else 0,
+                min(least, candidate.loss),
+            )
+
+    def _grown(self, model: Model, extra: int, name: str) -> Model:
+        inputs, random = self.trainer.series.inputs, self.trainer.random(name)
+        return grown(model, extra, inputs, random) if extra else model
+
+    def _affordable(self, model: Model, work: float) -> int:
+        """The rows of each kind of window, for a round of about that much work."""
+        outputs = len(model.parameters.head)
+        usual = round_work(model, model.free().sum(), int(3 * ROWS / np.sqrt(outputs)))
+        return int(
+            max(min(ROWS * work / usual, MOST_LAST_ROWS, len(self.trainer.series.age)), ROWS)
+        )
+
+
+def _beats(candidate: Candidate, arx: Candidate) -> bool:
+    """Clearly better in short forecasts; or level in those, and far better in long ones.
+
+    The best of many candidates wins a little by luck, and ARX is the safer model on new rows.
+    """
+    short, whole = arx.short_loss - candidate.short_loss, arx.loss - candidate.loss
+    return short > MARGIN or (short > -GAIN and whole > 10 * MARGIN)

@@ -1,141 +1,125 @@
-"""Recordings in scaled units, cut into windows that are simulated side by side."""
+"""Windows of a log in which an observer starts cold and forecasts, and the loss over them.
+
+After a lead-in, a window either shows the observer every row, or hides blocks of 20, or hides all
+the rest. One pass so gives errors at every horizon. They fall into four bands: 1 row ahead, 2 to 7,
+8 to 20, and further. The loss is the mean, over bands and outputs, of log(mean square error).
+"""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
-from estimator.fitting.jacobian import CHUNK
-from estimator.fitting.weights import Weights
+from estimator.fitting.model import Model
+from estimator.fitting.rows import Series
+from estimator.fitting.sensitivity import window_errors
+from estimator.gains.forecasts import HORIZON
+from estimator.nn.network import Floats
 
-WINDOW = 512
-UNSCORED = 128  # rows at the start of each recording of a long log
-LEADS = (64, 128, 256, 512, 1024, 2048)
-PLENTY = 4096  # the rows in one step; a log with half as many, or fewer, is short
-
-
-@dataclass(frozen=True, eq=False)
-class Windows:
-    """Stretches of equal length. An output that is NaN takes no part in the loss.
-
-    A window that opens a recording begins in that recording's fitted start; `origin` is then the
-    recording's number. Any other has origin −1: it begins at zero, with lead-in rows that are NaN.
-    """
-
-    inputs: Tensor  # (window, time, m)
-    outputs: Tensor  # (window, time, p)
-    origin: Tensor  # (window,)
-    trust: Tensor  # (window,): a factor on the residuals
-
-    def __getitem__(self, chosen: slice | Tensor) -> "Windows":
-        return Windows(*(part[chosen] for part in vars(self).values()))
-
-    def __len__(self) -> int:
-        return len(self.origin)
-
-    def __add__(self, other: "Windows") -> "Windows":
-        inputs = _stacked([*self.inputs, *other.inputs], 0.0)
-        outputs = _stacked([*self.outputs, *other.outputs], torch.nan)
-        origin, trust = torch.cat([self.origin, other.origin]), torch.cat([self.trust, other.trust])
-        return Windows(inputs, outputs, origin, trust)
-
-    def first_states(self, starts: Tensor) -> Tensor:
-        return starts[self.origin] * (self.origin >= 0)[:, None]
-
-    def residuals(self, weights: Weights, starts: Tensor) -> Tensor:
-        """Simulated less measured, for each output that is scored."""
-        simulated = weights.simulate(self.inputs, self.first_states(starts))
-        return ((simulated - self.outputs) * self.trust[:, None, None])[~self.outputs.isnan()]
-
-    def sample(self, rows: int, random: np.random.Generator) -> "Windows":
-        """Windows drawn at random that score about `rows` rows, or all if there are few more."""
-        scored = int((~self.outputs.isnan()).any(dim=2).sum()) / len(self)
-        count = max(round(rows / max(scored, self.inputs.shape[1] / 4)), 3)
-        if 1.25 * count >= len(self):
-            return self
-        return self[torch.as_tensor(random.choice(len(self), count, replace=False))]
+LEAD = 50  # rows in which the observer must find the state; fewer in a short recording
+LENGTH = 256  # rows after the lead-in, where forecasts are short
+BANDS = (1, 2, 8, HORIZON + 1)  # the first horizon of each
+FLOOR = 1e-8  # added to each mean square, or an output with no noise would outweigh all else
 
 
 @dataclass(frozen=True, eq=False)
-class Recordings:
-    """For each recording, float32 inputs (time, m) and outputs (time, p), NaN where not scored."""
+class Batch:
+    """Windows as `window_errors` takes them, and the band and output of each scored error."""
 
-    inputs: tuple[Tensor, ...]
-    outputs: tuple[Tensor, ...]
+    windows: list[tuple[Any, ...]]
+    groups: Any  # (errors,): band · p + output
+
+    @classmethod
+    def drawn(
+        cls, series: Series, scored: Any, rows: int, order: int, random: np.random.Generator
+    ) -> "Batch":
+        """Of each kind, windows of about `rows` rows in all, that score the outputs in `scored`.
+
+        They are drawn from tilings of the log at random offsets. `order` is the disturbance's.
+        """
+        (total, p), known = series.outputs.shape, ~np.isnan(series.outputs)
+        scored, longest = scored & known, max(2 * LENGTH, 8 * series.memory)
+        windows, groups = [], []
+        for kind, length in (("filter", LENGTH), ("forecast", LENGTH), ("simulate", longest)):
+            tilings = int(np.clip(rows // total // 2, 1, 4)) * (1 if kind == "filter" else 2)
+            tiles = np.vstack([_tiles(series, length, random) for _ in range(tilings)])
+            left = rows
+            for start, stop, lead in random.permutation(tiles):
+                seen, band = _schedule(kind, stop - start, lead, order)
+                counted = scored[start:stop] & (band >= 0)[:, None]
+                if counted.any():
+                    size = np.flatnonzero(counted.any(axis=1))[-1] + 1
+                    part, counted = slice(start, start + size), counted[:size]
+                    seen = known[part] & seen[:size, None]
+                    windows.append((series.inputs[part], series.outputs[part], seen, counted))
+                    groups.append((band[:size, None] * p + np.arange(p))[counted])
+                    if (left := left - size) < 0:
+                        break
+        return cls(windows, np.concatenate(groups))
 
     @property
     def rows(self) -> int:
-        return sum(map(len, self.inputs))
+        return sum(len(window[0]) for window in self.windows)
 
-    @property
-    def short(self) -> bool:
-        return self.rows <= PLENTY // 2
+    @cached_property
+    def counts(self) -> Any:
+        """How many errors each band and output has (bands, p)."""
+        p = self.windows[0][1].shape[1]
+        return np.bincount(self.groups, minlength=len(BANDS) * p).reshape(-1, p)
 
-    def settled(self) -> "Recordings":
-        """A long log without its first outputs: it can spare them, and seldom revisits a start."""
-        if self.short:
-            return self
-        outputs = tuple(y.clone() for y in self.outputs)
-        for y in outputs:
-            first_quarter = y.isfinite().cumsum(0) <= y.isfinite().sum(0) // 4
-            y[:UNSCORED].masked_fill_(first_quarter[:UNSCORED], torch.nan)
-        return Recordings(self.inputs, outputs)
+    @cached_property
+    def shares(self) -> Floats:
+        """Of the loss (bands, p). Bands count alike, and outputs by their measurements."""
+        return self.counts / self.counts.sum(axis=1, keepdims=True).clip(1) / len(BANDS)
 
-    def split(self) -> tuple["Recordings", "Recordings"]:
-        """The same inputs twice: with four fifths of the outputs, and with the rest to validate.
+    def errors(self, model: Model) -> Floats:
+        """ŷ − y, for each scored output."""
+        return self.linearised(model, np.zeros(len(model.vector), bool))[0]
 
-        Each recording's measurements are cut into ten blocks. The fifth and the tenth validate.
-        """
-        training, validation = [], []
-        for outputs in self.outputs:
-            known = ~outputs.isnan()
-            block = (known.cumsum(0) - 1) * 10 // known.sum(0).clamp(min=1)
-            training.append(outputs.masked_fill(block % 5 == 4, torch.nan))
-            validation.append(outputs.masked_fill(block % 5 != 4, torch.nan))
-        return Recordings(self.inputs, tuple(training)), Recordings(self.inputs, tuple(validation))
+    def linearised(self, model: Model, free: Any) -> tuple[Floats, Floats]:
+        """The errors, and their derivatives by the weights that belong to the `free` parameters."""
+        columns = model.split(np.where(free, free.cumsum() - 1, -1))[:4]
+        errors, done = np.empty(len(self.groups)), 0
+        jacobian = np.empty((len(errors), sum((part >= 0).sum() for part in columns)))
+        for window in self.windows:
+            rows = slice(done, done := done + np.count_nonzero(window[3]))
+            integrator = model.integrator, model.hold
+            window_errors(model.weights, columns, integrator, window, errors[rows], jacobian[rows])
+        return errors, jacobian
 
-    def simulate(self, weights: Weights, starts: Tensor) -> "Recordings":
-        """The same inputs, with the outputs of an unbroken simulation of each recording."""
-        pairs = zip(self.inputs, starts, strict=True)
-        outputs = tuple(weights.simulate(u[None], start[None])[0] for u, start in pairs)
-        return Recordings(self.inputs, outputs)
+    def mean_squares(self, errors: Floats) -> Floats:
+        """(bands, p)."""
+        sums = np.bincount(self.groups, errors**2, self.counts.size).reshape(self.counts.shape)
+        return sums / self.counts.clip(1) + FLOOR
 
-    def mean_squares(self, simulated: "Recordings") -> Tensor:
-        """The mean square error (p,) of each output."""
-        measured = torch.cat(self.outputs)
-        squares = (
-            (torch.cat(simulated.outputs) - measured).square().masked_fill(measured.isnan(), 0)
-        )
-        return (squares.sum(0) / (~measured.isnan()).sum(0)).cpu().double()
-
-    def windows(self, lead: int) -> Windows:
-        """Score each output once, in windows that overlap by `lead` rows. Short logs stay whole."""
-        length = self.rows if self.short else max(WINDOW, 4 * lead)
-        inputs, outputs, origin = [], [], []
-        for number, (u, y) in enumerate(zip(self.inputs, self.outputs, strict=True)):
-            done = 0
-            while done < len(u):
-                first = max(min(done - lead, len(u) - length), 0)
-                part = y[first : first + length].clone()
-                part[: done - first] = torch.nan
-                if not part.isnan().all():
-                    inputs.append(u[first : first + length])
-                    outputs.append(part)
-                    origin.append(-1 if first else number)
-                done = first + length
-        stacked = _stacked(inputs, 0.0), _stacked(outputs, torch.nan)
-        return Windows(*stacked, torch.tensor(origin), inputs[0].new_ones(len(origin)))
-
-    def lead_for(self, weights: Weights, starts: Tensor, tolerance: float) -> int:
-        """The shortest lead-in with which windows give these outputs, to a mean square."""
-        for lead in LEADS:
-            if self.windows(lead).residuals(weights, starts).square().mean() <= tolerance:
-                break
-        return lead
+    def loss(self, errors: Floats, bands: slice = slice(None)) -> float:
+        """Over all bands, or some. It is infinite for a model that overflows."""
+        shares = self.shares[bands]
+        loss = (shares * np.log(self.mean_squares(errors)[bands])).sum() / shares.sum()
+        return float(loss) if np.isfinite(loss) else np.inf
 
 
-def _stacked(parts: list[Tensor], filling: float) -> Tensor:
-    stacked = pad_sequence(parts, batch_first=True, padding_value=filling)
-    return torch.nn.functional.pad(stacked, (0, 0, 0, -stacked.shape[1] % CHUNK), value=filling)
+def _tiles(series: Series, length: int, random: np.random.Generator) -> Any:
+    """(start, stop, lead-in) of windows that, after their lead-ins, cover each recording once."""
+    tiles = []
+    for start, stop in series.spans:
+        lead = min(max((stop - start) // 20, 10), LEAD, (stop - start) // 2)
+        step = min(length, stop - start - lead)
+        firsts = np.arange(start - random.integers(step), stop - lead, step)
+        ends = np.clip([firsts, firsts + lead + step], start, stop)
+        tiles.append(np.vstack([ends, np.full(len(firsts), lead)]).T)
+    return np.vstack(tiles)
+
+
+def _schedule(kind: str, rows: int, lead: int, order: int) -> tuple[Any, Any]:
+    """Which rows of a window are seen, and the band in which each is scored, or −1."""
+    since = np.arange(rows) - lead
+    if kind == "filter":
+        return np.ones(rows, bool), np.where(since < 0, -1, 0)
+    horizon = 1 + (since % (HORIZON + max(order, 10)) if kind == "forecast" else since)
+    band, seen = np.digitize(horizon, BANDS) - 1, since < 0
+    if kind == "forecast":
+        seen |= horizon > HORIZON
+        return seen, np.where(seen | (band == 0), -1, band)
+    return seen, np.where(horizon > HORIZON, band, -1)

@@ -12,11 +12,12 @@ from safetensors.numpy import save
 from estimator.fitting.journal import Journal
 from estimator.nn.network import Network
 from estimator.nn.weights import state_dict
+from estimator.observers import storage
 from estimator.options import FitOptions
 from rnnlab.errors import InputError
 from rnnlab.run import Run
 
-FORMAT = "1"
+FORMAT = "2"
 CHECKPOINT, JOURNAL = "checkpoint.safetensors", "journal.safetensors"
 
 
@@ -27,7 +28,7 @@ def write(run: Run, options: FitOptions, journal: Journal, best: Network) -> Non
         "options": json.dumps(asdict(replace(options, out=None))),
     }
     run.write_bytes(JOURNAL, save(journal.arrays, about))
-    run.write_bytes(CHECKPOINT, save(state_dict(best), {"format": FORMAT}))
+    run.write_bytes(CHECKPOINT, save(state_dict(best), {"format": storage.FORMAT}))
 
 
 @contextmanager
@@ -60,9 +61,11 @@ def resumed(options: FitOptions) -> tuple[FitOptions, Journal]:
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except SafetensorError as error:
         raise InputError(f"{path} is damaged: {error}") from None
-    if about.get("format") != FORMAT or "subject" not in about:
-        raise InputError(f"{path} is not a journal of format {FORMAT}")
+    if about.get("format") not in ("1", FORMAT) or "subject" not in about:
+        raise InputError(f"{path} is not a journal of format 1 or {FORMAT}")
     earlier, defaults = json.loads(about["options"]), asdict(FitOptions())
     unset = [name for name, value in asdict(options).items() if value == defaults[name]]
     taken = {name: earlier[name] for name in unset if name in earlier and name != "device"}
-    return replace(options, **taken), Journal(arrays=arrays, subject=about["subject"])
+    # The rounds of format 1 are another method's. None is replayed, so they bind the fit to nothing.
+    subject = about["subject"] if about["format"] == FORMAT else None
+    return replace(options, **taken), Journal(arrays=arrays, subject=subject)

@@ -1,28 +1,25 @@
-"""What `lstm_fit` says: the keys of `result.json`, the lines for the terminal, and a figure."""
+"""What `lstm_fit` says: the keys of `result.json`, and the lines for the terminal."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from estimator.fitting.scores import LEFT_OUT, Scores
+from estimator.fitting.fit import Fit
+from estimator.fitting.responses import STEADY
+from estimator.fitting.scores import LEFT_OUT, TIE
 from estimator.jobs.guarantee import counted, evidence_keys, proved_line
 from estimator.nn.network import Floats
 from estimator.options import FitOptions
-from rnnlab.figures import literal, new_figure
 from rnnlab.logs import Log
 from rnnlab.run import Report
 
-if TYPE_CHECKING:
-    from estimator.fitting.fit import Fit
-
 COSTLY = 1.5  # a proof that multiplies the validation error by more is worth a remark
 POOR = 0.5  # so is a validation error above this share of the output's deviation
-SHOWN_ROWS, SHOWN_OUTPUTS = 1000, 4
 
 
-def report(fit: "Fit", logs: Sequence[Log], options: FitOptions) -> Report:
+def report(fit: Fit, logs: Sequence[Log], tests: Sequence[Log], options: FitOptions) -> Report:
+    files = {log.source: log for log in (*tests, *logs)}.values()
     proof, test, names = fit.observer.certificate, fit.test, logs[0].output_names
     result = {
         "guarantee": fit.guarantee,
@@ -43,17 +40,27 @@ def report(fit: "Fit", logs: Sequence[Log], options: FitOptions) -> Report:
         "free_validation_rmse": fit.free_validation_rmse,
         "proof_cost": fit.proof_cost if options.prove else None,
         "forecast_rmse": test.forecast_rmse or None,
+        "baselines": test.baselines or None,
+        "beats_baselines": test.beats_baselines,
+        "arx_order": fit.arx_order,
+        "dead_time": fit.network.delays or (0,) * fit.network.inputs,
+        "steady_state_gain": fit.responses.gains,
+        "at_rest": fit.responses.at_rest,
+        "missing": dict(sum((Counter(log.missing) for log in files), Counter())),
     }
     lines = [
         *_guarantee(fit, logs[0].input_names, asked=options.prove),
         f"network: {fit.network.describe()}, fitted to {fit.fitting_rows:,} rows",
+        *dict.fromkeys(note for log in (*logs, *tests) for note in log.notes),
         *_errors(fit, names, proving=options.prove),
+        *_forecasts(fit, names),
+        *_responses(fit, logs[0].input_names, names),
         *_cautions(fit, names),
     ]
     return Report(result, lines)
 
 
-def _guarantee(fit: "Fit", names: Sequence[str], *, asked: bool) -> Iterator[str]:
+def _guarantee(fit: Fit, names: Sequence[str], *, asked: bool) -> Iterator[str]:
     if proof := fit.observer.certificate:
         yield proved_line(proof)
         pairs = zip(names, fit.input_range, strict=True)
@@ -64,7 +71,7 @@ def _guarantee(fit: "Fit", names: Sequence[str], *, asked: bool) -> Iterator[str
             yield f"no proof: {fit.reason}"
 
 
-def _errors(fit: "Fit", names: Sequence[str], *, proving: bool) -> Iterator[str]:
+def _errors(fit: Fit, names: Sequence[str], *, proving: bool) -> Iterator[str]:
     def listed(errors: Floats) -> str:
         return ", ".join(f"{name} {error:.3g}" for name, error in zip(names, errors, strict=True))
 
@@ -74,9 +81,6 @@ def _errors(fit: "Fit", names: Sequence[str], *, proving: bool) -> Iterator[str]
     else:
         yield f"test RMSE in free simulation of {len(test.measured):,} rows: {listed(test.rmse)}"
         yield f"  after the observer has read the first {LEFT_OUT}: {listed(test.primed_rmse)}"
-    if forecasts := test.forecast_rmse:
-        gain, open_loop = (listed(forecasts[name][0]) for name in ("gain", "open_loop"))
-        yield f"  one row ahead with the observer: {gain}; without it: {open_loop}"
     yield f"validation RMSE: {listed(fit.validation_rmse)}"
     if proving:
         advice = "; prove=false fits closer" if fit.proof_cost > COSTLY else ""
@@ -86,7 +90,46 @@ def _errors(fit: "Fit", names: Sequence[str], *, proving: bool) -> Iterator[str]
         )
 
 
-def _cautions(fit: "Fit", names: Sequence[str]) -> Iterator[str]:
+def _forecasts(fit: Fit, names: Sequence[str]) -> Iterator[str]:
+    test = fit.test
+    if not test.baselines:
+        return
+    rivals = {
+        "observer": test.forecast_rmse["gain"],
+        f"ARX of order {fit.arx_order}": test.baselines["arx"],
+        "persistence": test.baselines["persistence"],
+    }
+    yield f"test RMSE 1 and {len(rivals['observer'])} rows ahead:"
+    for k, name in enumerate(names):
+        pairs = (f"{label} {each[0, k]:.3g}, {each[-1, k]:.3g}" for label, each in rivals.items())
+        yield f"  {name}: {'; '.join(pairs)}"
+    shares = dict(zip(names, test.over_baselines, strict=True))
+    for words, chosen in (
+        ("beats both baselines", lambda share: share < 1 - TIE),
+        (
+            "does not beat the better baseline, but is level with it",
+            lambda share: abs(share - 1) <= TIE,
+        ),
+        ("is BEHIND a baseline", lambda share: share > 1 + TIE),
+    ):
+        if found := [f"{name} ({share:.2f})" for name, share in shares.items() if chosen(share)]:
+            yield f"  the observer {words} on {', '.join(found)}"
+    if fit.linear:
+        yield "  validation found nothing better than ARX, so the network is that linear model"
+
+
+def _responses(fit: Fit, inputs: Sequence[str], outputs: Sequence[str]) -> Iterator[str]:
+    if delays := [f"{name} {rows}" for name, rows in zip(inputs, fit.network.delays, strict=False)]:
+        yield f"dead time in rows: {', '.join(delays)}"
+    for output, gains in zip(outputs, fit.responses.gains, strict=True):
+        pairs = zip(inputs, gains, strict=True)
+        listed = (f"{name} {'none' if np.isnan(gain) else f'{gain:.3g}'}" for name, gain in pairs)
+        yield f"steady-state gain of {output}, from {', '.join(listed)}"
+    found = fit.responses.at_rest
+    yield f"{'' if found == STEADY else 'warning: '}the network under constant inputs: {found}"
+
+
+def _cautions(fit: Fit, names: Sequence[str]) -> Iterator[str]:
     if (fit.test.rmse > 2 * fit.test.primed_rmse).any():
         yield f"the test RMSE is mostly the unknown start, which outlasts the first {LEFT_OUT} rows"
     if count := fit.test.rows_out_of_range:
@@ -100,25 +143,3 @@ def _cautions(fit: "Fit", names: Sequence[str]) -> Iterator[str]:
                 f"warning: the network explains little of {name}: its validation error is "
                 f"{share:.0%} of that output's deviation. An input may be missing, or the log short"
             )
-
-
-def simulation_figure(test: Scores, names: Sequence[str]) -> Figure:
-    """Measured against simulated output on the first test rows, each with its error below."""
-    shown, rows = names[:SHOWN_OUTPUTS], slice(SHOWN_ROWS)
-    size, heights = (9, 3.2 * len(shown) + 0.5), [2.5, 1] * len(shown)
-    figure, grid = new_figure(2 * len(shown), size=size, sharex=True, height_ratios=heights)
-    for k, (name, (top, bottom)) in enumerate(zip(shown, grid.reshape(-1, 2), strict=True)):
-        measured, simulated = test.measured[rows, k], test.simulated[rows, k]
-        top.plot(measured, ".", color="0.45", markersize=3, label="measured")
-        top.plot(simulated, linewidth=1.2, label="simulated from the zero state")
-        top.set_ylabel(literal(name))
-        scored = np.arange(len(measured))[LEFT_OUT:]
-        bottom.plot(scored, (measured - simulated)[scored], ".", color="C3", markersize=2)
-        bottom.axhline(0, color="0.7", linewidth=0.8)
-        bottom.set_ylabel("error")
-        top.axvspan(0, LEFT_OUT, color="0.93", zorder=0, label="not scored")
-    figure.legend(
-        *grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False
-    )
-    grid[-1, 0].set_xlabel("test row")
-    return figure

@@ -1,16 +1,17 @@
 """`lstm_fit`: read a plant log, fit an LSTM and its observer, and write what was found."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from estimator.fitting.fit import fit
 from estimator.gains.plots import forecast_figure
 from estimator.jobs import fit_checkpoint
-from estimator.jobs.fit_report import report, simulation_figure
+from estimator.jobs.fit_figures import simulation_figure, steps_figure
+from estimator.jobs.fit_report import report
 from estimator.observers import storage
 from estimator.options import FitOptions
 from rnnlab.errors import InputError
@@ -27,9 +28,6 @@ def run(options: FitOptions, run: Run) -> Report:
         run.record(options)
     logs, test_logs = _read(options)
     ends = options.input_range and parse_numbers(options.input_range, "input_range")
-
-    from estimator.fitting.fit import fit  # torch loads only once the input is known to be good
-
     journal.keep = partial(fit_checkpoint.write, run, options)
     with fit_checkpoint.offering_to_resume(run):
         result = fit(
@@ -52,11 +50,18 @@ def run(options: FitOptions, run: Run) -> Report:
         {f"measured_{name}": test.measured[:, k] for k, name in enumerate(names)}
         | {f"simulated_{name}": test.simulated[:, k] for k, name in enumerate(names)},
     )
-    run.figure("simulation", simulation_figure(test, names))
-    if test.forecast_rmse:
-        run.figure("forecast", forecast_figure(test.forecast_rmse, names))
+    run.figure(
+        "simulation", simulation_figure(test, logs[0], _times(test_logs or logs, result.test_rows))
+    )
+    run.figure("steps", steps_figure(result.responses, logs[0]))
+    if test.baselines:
+        errors = test.forecast_rmse | {
+            "ARX": test.baselines["arx"],
+            "persistence": test.baselines["persistence"],
+        }
+        run.figure("forecast", forecast_figure(errors, [*map(logs[0].label, names)]))
     fit_checkpoint.remove(run)
-    return report(result, logs, options)
+    return report(result, logs, test_logs, options)
 
 
 def _read(options: FitOptions) -> tuple[list[Log], list[Log]]:
@@ -65,10 +70,10 @@ def _read(options: FitOptions) -> tuple[list[Log], list[Log]]:
         raise InputError("name the measured columns with outputs=")
     fitting = {name: getattr(options, name) for name in ("data", "inputs", "outputs", "rows")}
     named = {name: value for name in fitting if (value := getattr(options, f"test_{name}"))}
-    logs = read_logs(**fitting)
+    logs = read_logs(**fitting, time=options.time, gaps=True)
     if not named:
         return logs, []
-    test_logs = read_logs(**fitting | named)
+    test_logs = read_logs(**fitting | named, time=options.time, gaps=True)
     for test in test_logs:
         logs = [part for log in logs for part in _without(log, test)]
     if not logs:
@@ -85,11 +90,15 @@ def _without(log: Log, test: Log) -> Iterator[Log]:
     if not (shared and Path(log.source).samefile(test.source)):
         yield log
         return
-    first = test.first_row - log.first_row
-    for start, stop in ((0, max(first, 0)), (max(first + len(test.inputs), 0), None)):
-        if len(inputs := log.inputs[start:stop]):
-            outputs = log.outputs[start:stop]
-            yield replace(log, inputs=inputs, outputs=outputs, first_row=log.first_row + start)
+    taken = np.flatnonzero((log.rows >= test.first_row) & (log.rows <= test.rows.max()))
+    parts = [log.part(0, taken[0]), log.part(taken[-1] + 1, None)] if len(taken) else [log]
+    yield from (part for part in parts if len(part.inputs))
+
+
+def _times(logs: Sequence[Log], rows: Any) -> Any | None:
+    """The times of these rows of the joined logs, if all lie in the last log and it has any."""
+    last, before = logs[-1], sum(len(log.inputs) for log in logs[:-1])
+    return None if last.times is None or rows[0] < before else last.times[rows - before]
 
 
 def _arrays(logs: Sequence[Log], prefix: str) -> dict[str, Any]:

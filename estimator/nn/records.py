@@ -12,7 +12,7 @@ from rnnlab.errors import InputError
 def as_log(inputs: ArrayLike, outputs: ArrayLike | None, network: Network | None = None) -> Record:
     """Two (rows, columns) arrays, as wide as `network` needs if one is given.
 
-    With a network, `outputs` may be None (nothing was measured), and an input may be NaN.
+    NaN is a missing value. With a network, `outputs` may be None: nothing was measured.
     """
     u = _as_columns(inputs, "input", network.inputs if network else None)
     if outputs is None:
@@ -20,8 +20,7 @@ def as_log(inputs: ArrayLike, outputs: ArrayLike | None, network: Network | None
     y = _as_columns(outputs, "output", network.outputs if network else None)
     if len(y) != len(u):
         raise InputError(f"there are {len(u)} rows of inputs but {len(y)} of outputs")
-    unusable = np.isinf(u) if network else ~np.isfinite(u)
-    for name, wrong in (("an input", unusable), ("an output", np.isinf(y))):
+    for name, wrong in (("an input", np.isinf(u)), ("an output", np.isinf(y))):
         if wrong.any():
             raise InputError(f"{name} on row {wrong.any(axis=1).argmax()} is not a finite number")
     return u, y

@@ -6,7 +6,6 @@ from estimator.proof.certificate import Certificate, Obstacle
 from estimator.proof.checker import check
 from estimator.proof.design import prove
 from estimator.proof.rounding import written_rounding
-from estimator.proof.scalings import contraction, initial_scalings
 from estimator.proof.system import LinearBlock, System
 
 __all__ = [
@@ -17,8 +16,6 @@ __all__ = [
     "Obstacle",
     "System",
     "check",
-    "contraction",
-    "initial_scalings",
     "prove",
     "reach",
     "written_rounding",

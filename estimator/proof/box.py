@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
-from estimator.proof.system import CELL_ROUNDING, ROUNDING, Array, System, namespace, sigmoid
+import numpy as np
+
+from estimator.proof.system import CELL_ROUNDING, ROUNDING, Array, System, sigmoid
 
 MOST_SWEEPS = 100
 SETTLED = 1e-3  # a sweep that shrinks every limit by less than this share is the last
@@ -46,16 +48,15 @@ class Gates:
 
     def mirrored(self) -> "Gates":
         """These n neurons, after n copies with g negated: upper limits on those are lower ones."""
-        xp = namespace(self.centre)
 
         def double(values: Array, negated: Array) -> Array:
-            copy = xp.stack([values[0], values[1], -negated[2], values[3]])
-            return xp.concatenate([copy, values], axis=1)
+            copy = np.stack([values[0], values[1], -negated[2], values[3]])
+            return np.concatenate([copy, values], axis=1)
 
         return Gates(
             double(self.centre, self.centre),
             double(self.generators, self.generators),
-            xp.concatenate([self.rounding, self.rounding], axis=1),
+            np.concatenate([self.rounding, self.rounding], axis=1),
             double(self.low, self.high),
             double(self.high, self.low),
         )
@@ -76,13 +77,13 @@ class Gates:
 
 def gates_of(system: System, hidden_low: Array, hidden_high: Array) -> Gates:
     """The arguments W u + U h + b, for u in its range and h between the limits."""
-    xp, n = namespace(system.bias), system.units
-    weight = xp.concatenate([system.input_weight, system.recurrent_weight], axis=1)
+    n = system.units
+    weight = np.concatenate([system.input_weight, system.recurrent_weight], axis=1)
     weight, bias = weight.reshape(4, n, -1), system.bias.reshape(4, n)
-    low = xp.concatenate([system.input_low, hidden_low])
-    high = xp.concatenate([system.input_high, hidden_high])
+    low = np.concatenate([system.input_low, hidden_low])
+    high = np.concatenate([system.input_high, hidden_high])
     centre, generators = weight @ ((high + low) / 2) + bias, weight * ((high - low) / 2)
-    rounding = ROUNDING * (1 + abs(bias) + 2 * abs(weight) @ xp.maximum(high, -low))
+    rounding = ROUNDING * (1 + abs(bias) + 2 * abs(weight) @ np.maximum(high, -low))
     radius = abs(generators).sum(2) + rounding
     return Gates(centre, generators, rounding, centre - radius, centre + radius)
 
@@ -104,26 +105,26 @@ def reach(system: System, *, sweeps: int | None = None, joint: bool = True) -> B
 
 def boxes(system: System, *, joint: bool = True) -> Iterator[Box]:
     """Valid boxes, each with its h inside that of the one before."""
-    xp, n = namespace(system.bias), system.units
-    hidden = xp.ones_like(system.bias[: 2 * n])  # −h_low, then h_high
+    n = system.units
+    hidden = np.ones_like(system.bias[: 2 * n])  # −h_low, then h_high
     for _ in range(MOST_SWEEPS):
         gates = gates_of(system, -hidden[:n], hidden[n:]).mirrored()
         i, _, _, o = sigmoid(gates.high)
         leak = sigmoid(-gates.high[1])  # the least 1 − f
-        cell = i * xp.clip(xp.tanh(gates.high[2]), 0.0, None) / leak
+        cell = i * np.clip(np.tanh(gates.high[2]), 0.0, None) / leak
         if joint:
-            cell = xp.minimum(cell, _steady_cell(gates))
+            cell = np.minimum(cell, _steady_cell(gates))
         drift = CELL_ROUNDING / leak
-        cell = (cell + drift) / xp.clip(1 - drift, 1e-12, None)
-        hidden = xp.minimum(hidden, o * xp.tanh(cell))
+        cell = (cell + drift) / np.clip(1 - drift, 1e-12, None)
+        hidden = np.minimum(hidden, o * np.tanh(cell))
         if joint:
-            hidden = xp.minimum(hidden, _next_hidden(gates, cell))
+            hidden = np.minimum(hidden, _next_hidden(gates, cell))
         yield Box(-cell[:n], cell[n:], -hidden[:n], hidden[n:])
 
 
 def whole_space(system: System) -> Box:
     """A box whose clips change nothing: |h| ≤ 1, and tanh(20) is 1 in floating point."""
-    ones = namespace(system.bias).ones(system.units)
+    ones = np.ones(system.units)
     return Box(-20 * ones, 20 * ones, -ones, ones)
 
 
@@ -138,17 +139,16 @@ def _steady_cell(gates: Gates) -> Array:
     Where g > 0 its logarithm is log σ(a_i) + log tanh(a_g) − log σ(−a_f). The first two terms are
     concave and lie under their tangents; the last is convex and lies under its chord.
     """
-    xp = namespace(gates.centre)
-    first, last = -xp.log(sigmoid(-gates.low[1])), -xp.log(sigmoid(-gates.high[1]))
+    first, last = -np.log(sigmoid(-gates.low[1])), -np.log(sigmoid(-gates.high[1]))
     chord = (last - first) / (gates.high[1] - gates.low[1])
-    least = xp.clip(gates.high[2] / 4, TINY, None)
+    least = np.clip(gates.high[2] / 4, TINY, None)
 
     def tangent(point: Array) -> tuple[Array, Array]:
         i, slope_i = _above_log_sigmoid(point[0], gates.centre[0])
-        g, slope_g = _above_log_tanh(xp.maximum(point[2], least), gates.centre[2])
-        return i + g + (first + last) / 2, xp.stack([slope_i, chord, slope_g, 0 * chord])
+        g, slope_g = _above_log_tanh(np.maximum(point[2], least), gates.centre[2])
+        return i + g + (first + last) / 2, np.stack([slope_i, chord, slope_g, 0 * chord])
 
-    return xp.exp(xp.clip(gates.peak(tangent, gates.high), None, 100.0))
+    return np.exp(np.clip(gates.peak(tangent, gates.high), None, 100.0))
 
 
 def _next_hidden(gates: Gates, cell: Array) -> Array:
@@ -156,18 +156,17 @@ def _next_hidden(gates: Gates, cell: Array) -> Array:
 
     Where g > 0, from a plane above c⁺ and tangents to log h⁺; elsewhere from c⁺ ≤ f·`cell`.
     """
-    xp = namespace(cell)
     middle, slopes = _above_next_cell(gates, cell)
 
     def tangent(point: Array) -> tuple[Array, Array]:
         reached = middle + (slopes * (point[:3] - gates.centre[:3])).sum(0)
-        t, slope_t = _above_log_tanh(xp.clip(reached, cell / 4, cell), middle)
+        t, slope_t = _above_log_tanh(np.clip(reached, cell / 4, cell), middle)
         o, slope_o = _above_log_sigmoid(point[3], gates.centre[3])
-        return t + o, xp.concatenate([slope_t * slopes, slope_o[None]])
+        return t + o, np.concatenate([slope_t * slopes, slope_o[None]])
 
     _, f, _, o = sigmoid(gates.high)
-    rising = xp.exp(xp.clip(gates.peak(tangent, gates.high), None, 0.0))
-    return xp.maximum(rising, o * xp.tanh(f * cell + CELL_ROUNDING * (1 + cell)))
+    rising = np.exp(np.clip(gates.peak(tangent, gates.high), None, 0.0))
+    return np.maximum(rising, o * np.tanh(f * cell + CELL_ROUNDING * (1 + cell)))
 
 
 def _above_next_cell(gates: Gates, cell: Array) -> tuple[Array, Array]:
@@ -175,9 +174,8 @@ def _above_next_cell(gates: Gates, cell: Array) -> tuple[Array, Array]:
 
     With ī and ḡ the middles of their ranges, i·g = ī g + ḡ i − ī ḡ + (i − ī)(g − ḡ).
     """
-    xp = namespace(cell)
     low, high = (
-        xp.stack([a[0], a[1], 2 * xp.clip(a[2], floor, None)])
+        np.stack([a[0], a[1], 2 * np.clip(a[2], floor, None)])
         for a, floor in ((gates.low, 0.0), (gates.high, 1e-6))
     )
     slope, over = _above_sigmoid(low, high)  # tanh(a) = 2 σ(2a) − 1
@@ -185,29 +183,27 @@ def _above_next_cell(gates: Gates, cell: Array) -> tuple[Array, Array]:
     i, g = (least[0] + most[0]) / 2, least[2] + most[2] - 1
     product = i * (2 * over[2] - 1) + g * over[0] - i * g
     product = product + (most[0] - i) * (most[2] - least[2])
-    slopes = xp.stack([g, cell, 4 * i]) * slope
+    slopes = np.stack([g, cell, 4 * i]) * slope
     midway = cell * over[1] + product + CELL_ROUNDING * (1 + cell)
     return midway + slopes[2] * (gates.centre[2] - (low[2] + high[2]) / 4), slopes
 
 
 def _above_sigmoid(low: Array, high: Array) -> tuple[Array, Array]:
     """A line above σ on an interval, parallel to its chord: its slope, and its value midway."""
-    xp = namespace(low)
-    slope = xp.clip((sigmoid(high) - sigmoid(low)) / (high - low), 1e-30, 0.25 - 1e-12)
-    turn = 2 * xp.log((1 + xp.sqrt(1 - 4 * slope)) / (2 * xp.sqrt(slope)))  # σ′(turn) = slope
-    points = xp.stack([low, xp.clip(turn, low, high)])
-    return slope, xp.amax(sigmoid(points) - slope * (points - (low + high) / 2), 0)
+    slope = np.clip((sigmoid(high) - sigmoid(low)) / (high - low), 1e-30, 0.25 - 1e-12)
+    turn = 2 * np.log((1 + np.sqrt(1 - 4 * slope)) / (2 * np.sqrt(slope)))  # σ′(turn) = slope
+    points = np.stack([low, np.clip(turn, low, high)])
+    return slope, np.amax(sigmoid(points) - slope * (points - (low + high) / 2), 0)
 
 
 def _above_log_sigmoid(point: Array, at: Array) -> tuple[Array, Array]:
     """The tangent to log σ at `point`: its value at `at`, and its slope."""
     value = sigmoid(point)
-    return namespace(point).log(value) + (1 - value) * (at - point), 1 - value
+    return np.log(value) + (1 - value) * (at - point), 1 - value
 
 
 def _above_log_tanh(point: Array, at: Array) -> tuple[Array, Array]:
     """The tangent to log tanh at `point` > 0: its value at `at`, and its slope."""
-    xp = namespace(point)
-    value = xp.tanh(point)
+    value = np.tanh(point)
     slope = 1 / value - value
-    return xp.log(value) + slope * (at - point), slope
+    return np.log(value) + slope * (at - point), slope

@@ -16,8 +16,10 @@ v = (e, w) ≠ 0,
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from estimator.proof.box import Box, gates_of
-from estimator.proof.system import Array, System, namespace, sigmoid
+from estimator.proof.system import Array, System, sigmoid
 
 FAMILIES = (slice(0, 2), slice(2, 6))  # the slopes that make up w_h, and those that make up w_c
 
@@ -48,24 +50,24 @@ class Condition:
     def spread(self, multipliers: Array) -> Array:
         """1/τ (2n,), for w_h and then w_c."""
         shares = self.radius**2 / multipliers
-        return namespace(shares).concatenate([shares[family].sum(0) for family in FAMILIES])
+        return np.concatenate([shares[family].sum(0) for family in FAMILIES])
 
 
 def condition_of(system: System, box: Box) -> Condition:
     """The condition for a plant in `box` and an observer clamped to it."""
-    xp, n = namespace(system.bias), system.units
+    n = system.units
     middle, radius = slope_ranges(system, box)
-    identity = xp.eye(system.order + 3 * n, dtype=middle.dtype, device=middle.device)
+    identity = np.eye(system.order + 3 * n)
     e_c, e_d = identity[:n], identity[n : system.order]
     e_z, w_h, w_c = identity[system.order :].reshape(3, n, -1)
     e_h = middle[0][:, None] * e_c + middle[1][:, None] * e_z + w_h
     gates = (system.recurrent_weight @ e_h).reshape(4, n, -1)
-    channels = xp.concatenate([xp.stack([e_c, e_z, e_c]), gates[:3]])
+    channels = np.concatenate([np.stack([e_c, e_z, e_c]), gates[:3]])
     next_cell = (middle[2:, :, None] * channels[2:]).sum(0) + w_c
     output = system.measurement @ (e_c if system.on_cell else e_h)
     if block := system.disturbance:
         next_cell = next_cell if block.cells is None else next_cell + block.cells @ e_d
-        next_cell = xp.concatenate([next_cell, block.dynamics @ e_d])
+        next_cell = np.concatenate([next_cell, block.dynamics @ e_d])
         output = output + block.output @ e_d
     return Condition(next_cell, gates[3], output, channels, radius)
 
@@ -80,31 +82,30 @@ def slope_ranges(system: System, box: Box) -> tuple[Array, Array]:
     Each product pairs the plant's c with the observer's gates, so ĉ needs no limit. The observer's
     clamps scale Δt and Δo by a factor in [0, 1], which their intervals absorb since they hold 0.
     """
-    xp = namespace(system.bias)
     gates = gates_of(system, box.hidden_low, box.hidden_high)
     nearest, farthest = (
-        xp.clip(0 * gates.low, gates.low, gates.high),
-        xp.maximum(-gates.low, gates.high),
+        np.clip(0 * gates.low, gates.low, gates.high),
+        np.maximum(-gates.low, gates.high),
     )
-    points = xp.stack([gates.low, gates.high, nearest, farthest])
-    values, g = sigmoid(points), xp.tanh(points[:, 2])
+    points = np.stack([gates.low, gates.high, nearest, farthest])
+    values, g = sigmoid(points), np.tanh(points[:, 2])
     least, most = values[:2]
     steep, flat = values[2:] * (1 - values[2:])
     low = [
         0 * most[3],
-        xp.tanh(box.cell_low) * steep[3],
+        np.tanh(box.cell_low) * steep[3],
         least[1],
-        xp.minimum(g[0] * steep[0], g[0] * flat[0]),
+        np.minimum(g[0] * steep[0], g[0] * flat[0]),
         box.cell_low * steep[1],
         least[0] * (1 - g[3] ** 2),
     ]
     high = [
         most[3],
-        xp.tanh(box.cell_high) * steep[3],
+        np.tanh(box.cell_high) * steep[3],
         most[1],
-        xp.maximum(g[1] * steep[0], g[1] * flat[0]),
+        np.maximum(g[1] * steep[0], g[1] * flat[0]),
         box.cell_high * steep[1],
         most[0] * (1 - g[2] ** 2),
     ]
-    lows, highs = xp.stack(low), xp.stack(high)
+    lows, highs = np.stack(low), np.stack(high)
     return (highs + lows) / 2, (highs - lows) / 2 + 1e-12

@@ -5,12 +5,12 @@ from typing import Literal
 
 import numpy as np
 
-from estimator.proof.box import Box, gate_error, reach, whole_space
+from estimator.proof.box import gate_error, reach, whole_space
 from estimator.proof.certificate import Certificate, Obstacle, seal_of
 from estimator.proof.checker import check, holds
 from estimator.proof.condition import Condition, condition_of
 from estimator.proof.obstacles import hopeless, stalled
-from estimator.proof.scalings import BoundCost, Candidate, Scalings, evidence_of, first_guess
+from estimator.proof.scalings import BoundCost, Candidate, evidence_of, first_guess
 from estimator.proof.system import Array, System, checked_limits
 from rnnlab.errors import InputError
 from rnnlab.monitor import SILENT, Monitor
@@ -28,9 +28,6 @@ def prove(
     *,
     noise: Array = 0.0,
     gain: Array | None = None,
-    scalings: Array | None = None,
-    box: Box | None = None,
-    rate: float = 1.0,
     solver: Literal["descent", "scs"] = "descent",
     monitor: Monitor = SILENT,
 ) -> Certificate | Obstacle:
@@ -59,7 +56,7 @@ def prove(
     if gain is not None and np.shape(gain) != zero.shape:
         raise InputError(f"the gain must have the shape {zero.shape}, not {np.shape(gain)}")
     pushed = system.disturbance and system.disturbance.cells is not None
-    box = box or (whole_space(system) if pushed else reach(system))
+    box = whole_space(system) if pushed else reach(system)
     condition = condition_of(system, box)
     if obstacle := hopeless(system, box, condition):
         return obstacle
@@ -72,13 +69,10 @@ def prove(
     open_loop = _cheapest(alone, cost, opened)
 
     start = first_guess(condition, zero if gain is None else np.array(gain, float))
-    if scalings is not None:
-        start = replace(start, scalings=Scalings.from_vector(scalings, system.order))
-    elif open_loop and gain is None and not system.disturbance:
+    if open_loop and gain is None and not system.disturbance:
         start = open_loop
     cost = replace(cost, cell_error=np.pad(half, (0, system.order - len(half)), "mean"))
     closed, nearest = solve(condition, cost, start, gain is None, monitor)
-    closed = [each for each in closed if evidence_of(condition, each).rate <= rate]
     if (best := _cheapest(condition, cost, closed)) is None:
         return stalled(system, box, condition, nearest)
     certificate = Certificate(

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from estimator.proof.box import Box
 from estimator.proof.certificate import Evidence
-from estimator.proof.condition import Condition, condition_of
-from estimator.proof.system import Array, System, namespace
+from estimator.proof.condition import Condition
+from estimator.proof.system import Array
 
 MARGIN = 1e-7  # by which a rate exceeds the least one, so that rounding cannot undo its check
 HORIZON = 20  # rows over which `BoundCost` sets the initial error against the noise
@@ -24,11 +23,10 @@ class Scalings:
     @classmethod
     def from_vector(cls, vector: Array, order: int) -> "Scalings":
         """From (n + q)² + 7n free numbers: logarithms, except below the diagonal of `cell`."""
-        xp = namespace(vector)
         square, rest = vector[: order**2].reshape(order, order), vector[order**2 :]
-        diagonal = xp.exp(xp.diag(square))
-        positive = xp.exp(rest - 1).reshape(7, -1)
-        return cls(xp.tril(square, -1) * diagonal + xp.diag(diagonal), positive[0], positive[1:])
+        diagonal = np.exp(np.diag(square))
+        positive = np.exp(rest - 1).reshape(7, -1)
+        return cls(np.tril(square, -1) * diagonal + np.diag(diagonal), positive[0], positive[1:])
 
     @classmethod
     def from_weights(cls, cell: Array, gate: Array, multipliers: Array) -> "Scalings":
@@ -101,18 +99,18 @@ class BoundCost:
 def scaled_matrix(condition: Condition, candidate: Candidate, rate: float = 1.0) -> Array:
     """M, from the roots of the condition's right side to the roots of its left side."""
     gain, scalings = candidate.gain, candidate.scalings
-    xp, n, k = namespace(gain), condition.units, condition.order
-    left = xp.concatenate(
+    n, k = condition.units, condition.order
+    left = np.concatenate(
         [
             scalings.cell @ condition.corrected(gain),
             scalings.gate[:, None] * condition.next_gate,
             (scalings.channels[:, :, None] * condition.channels).reshape(6 * n, -1),
         ]
     )
-    spread = xp.sqrt(condition.spread(scalings.channels**2))
-    diagonal = xp.concatenate([1 / (rate * scalings.gate), spread])
-    inverse = xp.linalg.inv(scalings.cell) / rate
-    return xp.concatenate([left[:, :k] @ inverse, left[:, k:] * diagonal], axis=1)
+    spread = np.sqrt(condition.spread(scalings.channels**2))
+    diagonal = np.concatenate([1 / (rate * scalings.gate), spread])
+    inverse = np.linalg.inv(scalings.cell) / rate
+    return np.concatenate([left[:, :k] @ inverse, left[:, k:] * diagonal], axis=1)
 
 
 def evidence_of(condition: Condition, candidate: Candidate) -> Evidence:
@@ -143,18 +141,3 @@ def first_guess(condition: Condition, gain: Array) -> Candidate:
     channels = np.sqrt(np.concatenate([radius[:2] * through_h, radius[2:] / sizes]) + 1e-6)
     channels[1] /= 2
     return Candidate(gain, Scalings(np.eye(condition.order), 1.5 * channels[1], channels))
-
-
-def initial_scalings(system: System) -> Array:
-    """A flat vector from which to train the `scalings` of `contraction`."""
-    n, bias = system.units, system.bias
-    return namespace(bias).zeros(n * n + 7 * n, dtype=bias.dtype, device=bias.device)
-
-
-def contraction(system: System, box: Box, gain: Array, scalings: Array, rate: float = 1.0) -> Array:
-    """A matrix M such that ‖M‖₂ < 1 proves that the error falls at `rate`.
-
-    With torch tensors it is differentiable in every argument, so a network can be trained under it.
-    """
-    candidate = Candidate(gain, Scalings.from_vector(scalings, system.units))
-    return scaled_matrix(condition_of(system, box), candidate, rate)

@@ -1,15 +1,13 @@
 """What a proof speaks of: one LSTM layer, its measurement, and the range of its inputs."""
 
-import sys
 from dataclasses import dataclass
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from rnnlab.errors import InputError
 
-Array = Any  # float64; a NumPy array, or a torch tensor where gradients are wanted
+Array = Any  # of float64
 
 # The plant may be computed in float32 and logged with six significant digits. These are the
 # relative errors allowed in each term of a gate's argument or an output, and in each update of c.
@@ -97,12 +95,6 @@ def checked_limits(limits: Array, columns: int, name: str) -> Array:
     return np.broadcast_to(values, columns)
 
 
-def namespace(array: Array) -> ModuleType:
-    """The module, numpy or torch, that `array` belongs to."""
-    return sys.modules[type(array).__module__.partition(".")[0]]
-
-
 def sigmoid(argument: Array) -> Array:
     """σ, accurate in both tails."""
-    xp = namespace(argument)
-    return 1 / (1 + xp.exp(-xp.clip(argument, -60.0, 60.0)))
+    return 1 / (1 + np.exp(-np.clip(argument, -60.0, 60.0)))

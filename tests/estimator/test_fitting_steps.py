@@ -1,162 +1,213 @@
-"""The mathematics of one step of a fit."""
+"""The mathematics of a fit: its derivatives, its linear start, and the proof that it cannot lose."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
+from scipy.signal import lfilter
 
-from estimator.fitting.barrier import barrier, barrier_hessian
-from estimator.fitting.committee import Committee, surrogate
-from estimator.fitting.constraint import Contraction
-from estimator.fitting.descent import Objective, Point, descend
-from estimator.fitting.jacobian import jacobian
-from estimator.fitting.linearisation import linearise
-from estimator.fitting.rows import hold_out
-from estimator.fitting.trainer import Trainer
-from estimator.fitting.weights import Weights, neutral_weights, random_weights
-from estimator.fitting.windows import Recordings
-from rnnlab.threads import one_thread
-
-
-@pytest.fixture(autouse=True)
-def _on_one_thread():
-    with one_thread():
-        yield
+from estimator.fitting.certificate import certified
+from estimator.fitting.linear import dead_times
+from estimator.fitting.model import Model
+from estimator.fitting.responses import STEADY, at_rest, responses
+from estimator.fitting.rows import Series, hold_out, unbroken
+from estimator.fitting.start import LinearStart, grown, with_integrator
+from estimator.fitting.training import Objective
+from estimator.fitting.windows import Batch
+from estimator.nn.network import Layer, Network, Scaling
+from estimator.observers.observer import Observer
+from estimator.observers.proving import proof_system
+from estimator.proof import Certificate, Obstacle, check, reach
+from estimator.proof.certificate import seal_of
 
 
-def normal(seed, *shape):
-    return torch.tensor(np.random.default_rng(seed).normal(size=shape))
-
-
-def any_weights(seed, inputs=2, units=3, outputs=2):
-    count = 4 * units * (inputs + units + 1) + outputs * (units + 1)
-    return Weights(0.5 * normal(seed, count), inputs, units)
-
-
-def by_the_equations(weights, inputs, start):
-    c, h = start.chunk(2)
-    outputs, one = [], torch.ones(1)
-    for u in inputs:
-        i, f, g, o = (weights.gates @ torch.cat([u, h, one])).chunk(4)
-        c = f.sigmoid() * c + i.sigmoid() * g.tanh()
-        h = o.sigmoid() * c.tanh()
-        outputs.append(weights.head @ torch.cat([h, one]))
-    return torch.stack(outputs)
-
-
-def recordings_of(weights, starts, lengths):
-    inputs = tuple(normal(rows, rows, weights.inputs).float() for rows in lengths)
-    return Recordings(inputs, inputs).simulate(weights, starts)
-
-
-@pytest.mark.parametrize(("inputs", "units", "outputs"), [(1, 1, 1), (2, 3, 2)])
-def test_jacobian_equals_autograd_across_chunks(inputs, units, outputs):
-    weights, u = any_weights(0, inputs, units, outputs), normal(1, 2, 48, inputs)
-    starts = normal(2, 2, 2 * units)
-
-    def simulate(start, vector):
-        return by_the_equations(replace(weights, vector=vector), u[1], start)
-
-    exact = torch.autograd.functional.jacobian(
-        simulate, (starts[1], weights.vector), vectorize=True
+def any_model(seed, wildness=0.3, m=2, p=2, rate=0.98):
+    """Three linear neurons and two gated ones, after random steps of every free parameter."""
+    random = np.random.default_rng(seed)
+    A, B, C = 0.5 * np.eye(3), random.normal(size=(3, m)), random.normal(size=(p, 3)) / 2
+    model = Model.linear(A, B, C, np.full(3, 0.3), rate).having(ar=np.zeros((p, 3 * p)))
+    model = grown(model, 2, random.normal(size=(200, m)), random)
+    for _ in range(3):
+        model = model.moved(wildness * model.free() * random.normal(size=len(model.vector)))
+    return replace(
+        with_integrator(model.having(ar=random.normal(0, 0.15, (p, 3 * p))), 0.05), hold=20
     )
-    torch.testing.assert_close(jacobian(weights, u, starts)[1], torch.cat(exact, dim=-1))
-    torch.testing.assert_close(weights.simulate(u, starts)[1], simulate(starts[1], weights.vector))
 
 
-def test_linearisation_predicts_small_steps_with_gaps_and_several_starts():
-    weights, starts = any_weights(3), normal(4, 2, 6)
-    recordings = recordings_of(weights, starts, (2100, 70))
-    recordings.outputs[0][::3, 1] = torch.nan
-    windows = recordings.windows(64)
-    windows = replace(windows, trust=torch.linspace(0.5, 1, len(windows)))
-    free = torch.arange(0, len(weights.vector), 2)
-    linear = linearise(weights, free, starts, windows)
-    step, start_step = 1e-3 * normal(5, len(free)), 1e-2 * normal(6, 2, 6)
-
-    def residuals(sign):
-        moved = replace(weights, vector=weights.vector.index_add(0, free, sign * step))
-        return windows.residuals(moved, starts + sign * start_step)
-
-    change = linear.change(step, start_step)
-    torch.testing.assert_close(change, (residuals(1) - residuals(-1)) / 2, atol=2e-6, rtol=0)
-    by_weights, by_start = linear.pull_back(change)
-    both = by_weights @ step + (by_start * start_step).sum()
-    assert both == pytest.approx(float(change @ change), rel=1e-4)
+def exported(model):
+    network, gain = model.exported(Scaling(), Scaling(), ())
+    ends = 3 * np.ones(model.inputs)
+    return network, gain, proof_system(network, -ends, ends)
 
 
-@pytest.mark.parametrize("lengths", [(100,), (2049,), (5000, 30, 700)])
-@pytest.mark.parametrize("lead", [64, 512])
-def test_windows_score_each_output_once(lengths, lead):
-    rows = torch.arange(float(sum(lengths)))[:, None].split(lengths)
-    windows = Recordings(rows, rows).windows(lead)
-    scored = ~windows.outputs.isnan()
-    assert windows.outputs[scored].tolist() == list(range(sum(lengths)))
-    assert torch.equal(windows.inputs[scored], windows.outputs[scored])
-    assert not scored[windows.origin < 0, :lead].any()
+def series_of(inputs, outputs):
+    return Series(inputs, outputs, np.arange(len(inputs)))
 
 
-def test_validation_takes_a_fifth_of_each_output_and_training_the_rest():
-    outputs = normal(0, 1000, 2).float()
-    outputs[100:, 1] = torch.nan
-    parts = Recordings((outputs,), (outputs,)).split()
-    training, validation = (~part.outputs[0].isnan() for part in parts)
-    assert validation.sum(0).tolist() == [200, 20]
-    assert torch.equal(training ^ validation, ~outputs.isnan())
+def one_window(seed, rows=80):
+    random = np.random.default_rng(seed)
+    (u, y), seen = random.normal(size=(2, rows, 2)), random.random((rows, 2)) < 0.7
+    return Batch([(u, y, seen, np.ones_like(seen))], np.tile([0, 1], rows))
 
 
-def test_the_last_fifth_is_held_out_across_recordings():
-    rows = np.split(np.arange(1000.0)[:, None], [500, 900])
-    fitting, test = hold_out([(part, part) for part in rows])
-    assert [(u[0, 0], u[-1, 0]) for u, _ in fitting] == [(0, 499), (500, 799)]
-    assert [(u[0, 0], u[-1, 0]) for u, _ in test] == [(800, 899), (900, 999)]
+@pytest.mark.parametrize("constrained", [True, False])
+def test_the_kernel_is_the_observer_that_ships_and_has_its_derivatives(constrained):
+    model, batch = replace(any_model(0), constrained=constrained), one_window(1)
+    free, random = model.free(), np.random.default_rng(2)
+    model = model.moved(0.05 * free * random.normal(size=len(free)))
+    (u, y, seen, _), (errors, jacobian) = batch.windows[0], batch.linearised(model, free)
+    predictions = Observer(*exported(model)[:2]).run(u, np.where(seen, y, np.nan)).predictions
+    assert np.allclose(errors, (predictions - y).ravel(), atol=1e-6)
+
+    step = 1e-6 * free * random.normal(size=len(free))
+    change = (batch.errors(model.moved(step)) - batch.errors(model.moved(-step))) / 2
+    assert np.allclose(jacobian @ (step[free] @ model.slopes(free)), change, 1e-3, 1e-9)
 
 
-def test_barrier_hessian_is_exact_for_a_linear_matrix():
-    basis, point = 0.1 * normal(0, 5, 3, 4), normal(1, 4)
-    exact = torch.autograd.functional.hessian(lambda at: barrier(basis @ at), point)
-    found = barrier_hessian(lambda at: basis @ at, point)
-    torch.testing.assert_close(found, exact, rtol=1e-5, atol=1e-7)
-    assert barrier(1.001 * torch.eye(3)) == torch.inf
+@pytest.mark.parametrize("seed", range(12))
+def test_no_step_loses_the_proof(seed):
+    model = any_model(seed, 0.2 * (1 + seed % 3), m=1 + seed % 2, p=1 + seed % 3)
+    _, gain, system = exported(model)
+    proof = certified(model, system, gain)
+    assert isinstance(proof, Certificate) and proof.rate < 0.982
 
 
-def test_descent_recovers_a_network_and_the_start_of_each_recording():
-    truth, starts = any_weights(7, 1, 2, 1), 0.3 * normal(8, 40, 4)
-    windows = recordings_of(truth, starts, range(30, 70)).windows(64)
-    weights = replace(truth, vector=truth.vector + 0.05 * normal(9, len(truth.vector)))
-    point = Point(weights, torch.arange(len(truth.vector)), truth.vector[:0], 0 * starts)
-    objective, damping = Objective(point.vector, None, ridge=1e-6), 1.0
-    before = windows.residuals(point.weights, point.starts).norm()
-    for _ in range(15):
-        point, damping = descend(objective, point, windows, damping)
-    assert windows.residuals(point.weights, point.starts).norm() < 0.01 * before
+@pytest.mark.parametrize("seed", range(4))
+def test_the_error_falls_at_the_rate_in_the_norm_that_includes_the_disturbance(seed):
+    """Plant and observer are written out here, and start anywhere. Evolution seeks the worst step."""
+    model, random = any_model(seed), np.random.default_rng(seed)
+    network, gain, system = exported(model)
+    evidence, block, n = certified(model, system, gain).evidence, network.disturbance, model.units
+
+    def advance(u, x, y=None):
+        c, d = x[:, :n], x[:, n:]
+        h = np.tanh(c)
+        output = h @ network.head.T + d @ block.output.T
+        arguments = u @ system.input_weight.T + h @ system.recurrent_weight.T + system.bias
+        i, f, g, _ = np.split(arguments, 4, axis=1)
+        c = c / (1 + np.exp(-f)) + np.tanh(g) / (1 + np.exp(-i)) + d @ block.cells.T
+        after = np.hstack([c, d @ block.dynamics.T])
+        return after if y is None else after + (y - output) @ gain.T, output
+
+    def ratios(choices):
+        u, x, error = np.split(choices, [2, 2 + len(gain)], axis=1)
+        error = error / np.sqrt(evidence.cell_norm.diagonal())
+        plant, y = advance(3 * np.sin(u), x)
+        after = plant - advance(3 * np.sin(u), x - error, y)[0]
+        before, after = ((e @ evidence.cell_norm * e).sum(1) for e in (error, after))
+        return np.sqrt(after / before)
+
+    best = random.normal(size=(40, 2 + 2 * len(gain)))
+    for size in np.geomspace(1, 0.003, 600):
+        trial = best + size * random.normal(size=best.shape)
+        best = np.where((ratios(trial) > ratios(best))[:, None], trial, best)
+    assert 0.9 * evidence.rate < ratios(best).max() <= evidence.rate
 
 
-@pytest.mark.parametrize(("rate", "memory"), [(0.5, 100), (0.995, 2), (0.9999, 1000)])
-def test_training_starts_inside_the_constraint(rate, memory):
-    constraint = Contraction(np.array([-1.0, 0.0]), np.array([30.0, 0.0]), rate)
-    weights = random_weights(neutral_weights(2, 4, 2, memory), np.random.default_rng(0))
-    assert barrier(constraint.matrix(*constraint.start(weights))).isfinite()
+def test_the_checker_rejects_a_forged_disturbance():
+    model = any_model(0)
+    _, gain, system = exported(model)
+    proof, block, n = certified(model, system, gain), system.disturbance, model.units
+
+    def fault(gain=gain, box=proof.box, **changes):
+        changed = replace(system, **changes)
+        return check(changed, replace(proof, gain=gain, box=box, seal=seal_of(changed, gain)))
+
+    assert fault() is None
+    assert "other weights" in check(replace(system, disturbance=None), proof)
+    assert "inequality" in fault(np.vstack([gain[:n], 0 * gain[n:]]))  # d is never corrected
+    for wrong in ({"dynamics": 1.1 * block.dynamics}, {"cells": None}, {"output": -block.output}):
+        assert "inequality" in fault(disturbance=replace(block, **wrong))
+    assert "box" in fault(box=reach(system))
+    reading = system.recurrent_weight + 1e-9 * (np.arange(4 * n)[:, None] == n)
+    assert "forget gates" in fault(recurrent_weight=reading)
 
 
-def test_a_surrogate_keeps_the_values_and_the_smoothness():
-    inputs = normal(0, 520, 2).unfold(0, 20, 1).mean(-1).float()
-    other = surrogate(inputs, np.random.default_rng(1))
-    assert torch.equal(other.sort(0).values, inputs.sort(0).values)
-    assert (other - inputs).std() > inputs.std()
-    assert other.diff(dim=0).std() < 2 * inputs.diff(dim=0).std()
+def test_a_model_outside_the_constraint_is_not_certified():
+    model = any_model(0)
+    model = model.having(gain=30 * model.parameters.gain)
+    _, gain, system = exported(model)
+    assert isinstance(certified(model, system, gain), Obstacle)
 
 
-def test_a_wild_member_does_not_sway_the_committee():
-    sound, wild = any_weights(0), any_weights(1)
-    members = [sound, sound, wild, sound]
-    committee = Committee(members, members, recordings_of(sound, torch.zeros(2, 6), (300, 90)))
-    assert committee.straying(sound) < 1e-12 < 1e-2 < committee.straying(wild)
+def test_the_linear_start_forecasts_as_arx_does():
+    random = np.random.default_rng(0)
+    u, noise = random.normal(size=(2, 3000, 2))
+    y = lfilter([1], [1, -1.6, 0.8], u @ [[0.2, 0.1], [0, 0.3]] + 0.1 * noise, axis=0)
+    start, origins = LinearStart(series_of(u, y), 2, True), np.arange(50, 150)
+    observer = Observer(*exported(start.model(6))[:2])
+    ours = observer.run(u, y, origins=origins, horizon=20).forecasts
+    assert np.allclose(ours, start.arx.forecasts(u, y, origins), atol=0.05 * y.std())
+    assert start.simulation_order(32) == 4
 
 
-@pytest.mark.parametrize(("first", "tied"), [(0.0, True), (-0.3, False)])
-def test_the_zero_state_is_not_tied_to_a_cold_start(first, tied):
-    outputs = first * torch.exp(-torch.arange(64.0) / 20)[:, None]
-    trainer = Trainer(Recordings((normal(0, 64, 1).float(),), (outputs,)), memory=20)
-    assert (next(trainer.path("free", 1, 0)).objective.anchor > 0) == tied
+def test_training_recovers_a_network():
+    truth, random = any_model(3, m=1, p=1), np.random.default_rng(0)
+    truth = replace(truth.having(gain=0 * truth.parameters.gain), constrained=False)
+    u = random.normal(size=(600, 1))
+    y = Observer(*exported(truth)[:2]).run(u).predictions
+    batch = Batch([(u, y, np.zeros(y.shape, bool), np.ones(y.shape, bool))], np.zeros(600, int))
+    model = truth.moved(0.03 * truth.free() * random.normal(size=len(truth.vector)))
+    objective, damping = Objective(model.free(), model.vector, 1e-9), 10.0
+    before = np.linalg.norm(batch.errors(model))
+    for _ in range(25):
+        model, damping = objective.step(model, batch, damping)
+    assert np.linalg.norm(batch.errors(model)) < 0.01 * before
+
+
+@pytest.mark.parametrize("delays", [(0, 0), (7, 0), (40, 12)])
+def test_dead_times_are_found_through_noise_and_drift(delays):
+    random = np.random.default_rng(sum(delays))
+    u = np.repeat(random.normal(size=(400, 3)), random.integers(3, 20, 400), axis=0)
+    late = series_of(u, u).delayed([*delays, 0]).inputs
+    y = lfilter([0.1], [1, -0.9], late @ [1, -0.7, 0]) + random.normal(0, 0.01, len(u))
+    y += np.cumsum(random.normal(0, 0.003, len(u)))
+    assert dead_times(series_of(u, y[:, None])) == (*delays, 0)
+
+
+def test_training_windows_never_score_a_validating_or_missing_output():
+    rows = np.arange(1000.0)[:, None]
+    series = Series(rows, np.hstack([rows, np.where(rows < 100, rows, np.nan)]), np.r_[:700, :300])
+    assert (series.validating & ~np.isnan(series.outputs)).sum(axis=0).tolist() == [200, 20]
+    batch = Batch.drawn(series, ~series.validating, 2000, 3, np.random.default_rng(0))
+    assert batch.counts[:, 0].all()
+    for u, y, seen, scored in batch.windows:
+        assert not (scored & series.validating[u[:, 0].astype(int)]).any()
+        assert np.isfinite(y[seen | scored]).all() and (u[0] >= 700) == (u[-1] >= 700)
+
+
+def test_long_gaps_cut_a_recording_and_the_last_fifth_is_held_out():
+    u = np.zeros((1060, 1))
+    u[100:103] = u[500:560] = np.nan
+    fitting, test = hold_out(unbroken([(u[:960], None), (u[960:], None)]))
+    assert [(rows[0], rows[-1]) for rows in fitting] == [(0, 499), (560, 859)]
+    assert [(rows[0], rows[-1]) for rows in test] == [(860, 959), (960, 1059)]
+
+
+def lone_neuron(loop, forget=-20.0):
+    weights = np.array([[0], [0], [0.1], [0]]), np.array([[0], [0], [loop], [0]])
+    return Network((Layer(*weights, np.array([20, forget, 0, 20.0])),), np.eye(1))
+
+
+@pytest.mark.parametrize(
+    ("network", "found"),
+    [
+        (lone_neuron(0.9), STEADY),
+        (lone_neuron(1.1), "several steady states"),
+        (lone_neuron(-1.5), "oscillates"),
+        (lone_neuron(0.0, forget=12.0), "does not settle"),
+    ],
+)
+def test_what_a_network_does_at_rest_is_named(network, found):
+    assert (
+        at_rest(network, np.linspace(-1, 1, 50)[:, None] / (1 + 30 * ("not" in found)), 400)
+        == found
+    )
+
+
+def test_the_steady_state_gain_of_a_lag():
+    network = replace(
+        lone_neuron(0.8), input_scaling=Scaling(5.0, 0.01), output_scaling=Scaling(0, 2.0)
+    )
+    network.layers[0].weight_ih[2] = 0.001
+    assert responses(network, np.array([[4.99], [5.01]]), 400).gains == pytest.approx(1.0, rel=1e-3)

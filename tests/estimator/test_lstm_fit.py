@@ -1,5 +1,6 @@
 """`lstm_fit` and `estimator.fit`, from a log to a stored observer."""
 
+import hashlib
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import estimator
 from estimator.fitting import fit as fit_module
-from estimator.fitting import gain, search, trainer
+from estimator.fitting import search, training
 from estimator.jobs import fit_checkpoint
 from estimator.options import FitOptions
 from estimator.proof import Obstacle
@@ -20,16 +21,15 @@ from rnnlab.errors import InputError
 ROOT = Path(__file__).parents[2]
 TANK = ROOT / "examples" / "tank.csv"
 FIT = "train", "experiment=lstm_fit"
-ON_TANK = *FIT, f"data={TANK}", "inputs=pump", "outputs=level", "units=2"
+ON_TANK = *FIT, f"data={TANK}", "inputs=pump", "outputs=level", "units=4"
 
 
 @pytest.fixture
 def hasty(monkeypatch):
     """A short search, for tests that do not look at accuracy."""
-    for name, value in {"MEMBERS": 4, "MEMBER_ROUNDS": 1, "STARTS": 1, "MOST_ROUNDS": 3}.items():
+    for name, value in {"STARTS": 1, "HEAT": 2, "MOST_ROUNDS": 3, "LAST_ROUNDS": 1}.items():
         monkeypatch.setattr(search, name, value)
-    monkeypatch.setattr(trainer, "STEPS", 1)
-    monkeypatch.setattr(gain, "STEPS", 1)
+    monkeypatch.setattr(training, "STEPS", 2)
 
 
 def lag(rows, seed=0):
@@ -49,29 +49,67 @@ def test_a_tank_log_gives_a_proved_observer_that_every_reader_takes(cli):
     ratio = found["validation_rmse"][0] / found["free_validation_rmse"][0]
     assert found["proof_cost"] == pytest.approx(ratio) and f"{ratio:.2f} times" in result.out
     assert found["forecast_rmse"]["gain"][0] < found["forecast_rmse"]["open_loop"][0]
-    assert {"simulation.png", "forecast.png"} <= {path.name for path in result.folder.iterdir()}
+    assert found["beats_baselines"] and "beats both baselines on level" in result.out
+    assert (found["dead_time"], found["at_rest"]) == ([0], "one steady state")
+    figures = {path.stem for path in result.folder.glob("*.png")}
+    assert figures == {"simulation", "forecast", "steps"}
     assert not (result.folder / fit_checkpoint.JOURNAL).exists()
     events = EventAccumulator(str(result.folder)).Reload()
-    assert all(event.value > 0 for event in events.Scalars("proved/2 units, start 0/lmi_margin"))
+    assert all(event.value > 0 for event in events.Scalars("proved/4 units, start 0/lmi_margin"))
 
-    saved, lstm = load_file(result.folder / "model.safetensors"), torch.nn.LSTM(1, 2).double()
+    saved, lstm = load_file(result.folder / "model.safetensors"), torch.nn.LSTM(1, 4).double()
     lstm.load_state_dict({name: saved[name] for name in lstm.state_dict()})
     _, pump, level = torch.tensor(np.loadtxt(TANK, delimiter=",", skiprows=1)[800:]).T[..., None]
     h, _ = lstm((pump - saved["input_mean"]) / saved["input_scale"])
     y = (h @ saved["head.weight"].T + saved["head.bias"]) * saved["output_scale"]
     error = (y + saved["output_mean"] - level)[50:].square().mean().sqrt().item()
     assert found["test_rmse"] == [pytest.approx(error)]
+    persistence = (level[51:181] - level[50:180]).square().mean().sqrt().item()
+    assert found["baselines"]["persistence"][0] == [pytest.approx(persistence)]
 
     assert estimator.load(result.folder).certificate.rate == found["rate"]
     tracked = cli("estimate", "experiment=lstm_track", f"model={result.folder}", f"data={TANK}")
     assert (tracked.json["guarantee"], tracked.json["rate"]) == ("proved", found["rate"])
 
 
-def test_the_gain_proves_a_plant_that_never_forgets():
+def test_a_plant_that_never_forgets_is_proved_and_said_not_to_settle():
     inputs = np.repeat(np.random.default_rng(0).choice([-1.0, 1.0], 330), 8)
     fitted = estimator.fit(inputs, np.cumsum(inputs), units=1)
-    assert fitted.guarantee == "proved" and fitted.observer.certificate.open_loop_rate is None
+    assert fitted.guarantee == "proved" and fitted.responses.at_rest != "one steady state"
     assert fitted.test.primed_rmse < 0.1 * fitted.test_rmse
+
+
+def test_a_linear_plant_with_dead_time_and_drift_is_level_with_arx_and_has_no_offset(
+    cli, tmp_path, hasty
+):
+    random = np.random.default_rng(0)
+    u = np.repeat(random.uniform(20, 80, 150), 10)
+    drift = lfilter([1], [1, -0.99], random.normal(0, 0.1, 1500))
+    y = lfilter([0] * 15 + [0.4], [1, -0.8], u - 50) + drift + random.normal(0, 0.1, 1500)
+    np.savez(tmp_path / "log.npz", u=u, y=y)
+    result = cli(*FIT, f"data={tmp_path / 'log.npz'}", "inputs=u", "outputs=y")
+    found = result.json
+    assert (found["guarantee"], found["dead_time"], found["beats_baselines"]) == (
+        "proved",
+        [15],
+        False,
+    )
+    assert "does not beat" in result.out and found["steady_state_gain"] == [
+        [pytest.approx(2, 0.02)]
+    ]
+    assert (np.divide(found["forecast_rmse"]["gain"], found["baselines"]["arx"]) < 1.08).all()
+
+    observer = estimator.load(result.folder)
+    for _ in range(3000):
+        observer.step(60.0, 20.0 + 3.0)  # the sensor reads 3 high
+    assert observer.forecast(np.full(200, 60.0)) == pytest.approx(23.0, abs=0.01)
+
+
+def test_masked_values_are_missing_values(hasty):
+    (u, y), hidden = lag(400), np.isin(np.arange(400), [30, 31, 200])
+    masked = (np.ma.array(np.where(hidden, 1e6, values), mask=hidden) for values in (u, y))
+    gapped = (np.where(hidden, np.nan, values) for values in (u, y))
+    assert estimator.fit(*masked, units=1).test_rmse == estimator.fit(*gapped, units=1).test_rmse
 
 
 def test_several_recordings_inputs_and_outputs_with_gaps():
@@ -103,7 +141,7 @@ def test_an_interrupted_fit_resumes_to_the_same_result(cli, hasty, monkeypatch):
 
     def interrupt(run, options, journal, best):
         write(run, options, journal, best)
-        if journal.read("proved/2 units, start 0/round 1"):
+        if journal.read("proved/4 units, start 0/round 1"):
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
@@ -111,20 +149,23 @@ def test_an_interrupted_fit_resumes_to_the_same_result(cli, hasty, monkeypatch):
         cut = cli(*ON_TANK, "seed=3")
     assert cut.status != 0 and not (cut.folder / "result.json").exists()
     assert f"resume={cut.folder}" in cut.err
-    assert estimator.read_network(cut.folder / fit_checkpoint.CHECKPOINT).cells == 2
+    assert estimator.read_network(cut.folder / fit_checkpoint.CHECKPOINT).cells <= 4
 
-    steps, descend = [], trainer.descend
-    monkeypatch.setattr(trainer, "descend", lambda *given: steps.append(1) or descend(*given))
+    writes, write_round = [], estimator.Journal.write
+    monkeypatch.setattr(
+        estimator.Journal, "write", lambda *given: writes.append(given[1]) or write_round(*given)
+    )
     resumed = cli(*FIT, f"resume={cut.folder}")
-    assert stored(resumed) == stored(whole)
-    assert resumed.json["seed"] == 3 and "seed: 3" in (resumed.folder / "config.yaml").read_text()
-    assert len({(run.folder / "repeat.json").read_text() for run in (whole, cut, resumed)}) == 1
-    assert len(steps) == (1 + 2) + (3 + 2)  # what was left of the proved fit, and the free one
+    assert stored(resumed) == stored(whole) and writes[0] == "proved/4 units, start 0/round 2"
+    assert resumed.json["seed"] == 3
+    for run in (whole, resumed):
+        repeat = (run.folder / "repeat.json").read_text()
+        assert hashlib.sha256(TANK.read_bytes()).hexdigest() in repeat and "units=4" in repeat
     assert "other fitting rows" in cli(*FIT, f"resume={cut.folder}", "rows=:900").err
     assert "has finished" in cli(*FIT, f"resume={whole.folder}").err
 
 
-def test_a_stored_interrupted_fit_opens():
+def test_a_stored_interrupted_fit_opens_and_resumes(cli, hasty, monkeypatch):
     folder = ROOT / "tests" / "stored" / "format1" / "interrupted_fit"
     options, journal = fit_checkpoint.resumed(FitOptions(resume=str(folder)))
     assert (options.data, options.outputs, options.units) == ("examples/tank.csv", "level", 2)
@@ -132,10 +173,13 @@ def test_a_stored_interrupted_fit_opens():
     network = estimator.read_network(folder / fit_checkpoint.CHECKPOINT)
     pump = np.loadtxt(TANK, delimiter=",", skiprows=1)[:800, 1]
     assert network.input_scaling.mean == pytest.approx(pump.mean())
+    monkeypatch.chdir(ROOT)
+    found = cli(*FIT, f"resume={folder}").json
+    assert (found["guarantee"], found["units"]) == ("proved", 2)
 
 
 def test_a_failed_check_is_not_called_proved(cli, hasty, monkeypatch):
-    monkeypatch.setattr(fit_module, "prove", lambda *_, **__: Obstacle("it was rejected"))
+    monkeypatch.setattr(fit_module, "certified", lambda *_, **__: Obstacle("it was rejected"))
     result = cli(*ON_TANK)
     assert result.json["guarantee"] != "proved" and result.json["rate"] is None
     assert "no proof: it was rejected" in result.out
@@ -184,14 +228,15 @@ def test_bad_options_are_named(cli, options, cause):
     assert result.status == 2 and cause in result.err and not result.folder.exists()
 
 
-@pytest.mark.parametrize(
-    ("row", "cause"), [("2500,,9.1\n", "an input is missing"), ("", "time")], ids=["input", "jump"]
-)
-def test_a_gap_in_the_log_is_never_bridged(cli, tmp_path, row, cause):
-    lines = TANK.read_text().splitlines(keepends=True)
-    (tmp_path / "gap.csv").write_text("".join([*lines[:501], row, *lines[502:]]))
-    result = cli(*FIT, f"data={tmp_path / 'gap.csv'}", *ON_TANK[3:])
-    assert result.status == 2 and cause in result.err
+def test_lost_rows_empty_inputs_and_markers_cost_only_those_rows(cli, tmp_path):
+    header, *rows = (line.split(",") for line in TANK.read_text().splitlines())
+    rows[100][1], rows[200][2] = "", "-9999"
+    del rows[500:540], rows[300:302]
+    (tmp_path / "gaps.csv").write_text("\n".join(map(",".join, [header, *rows])))
+    result = cli(*FIT, f"data={tmp_path / 'gaps.csv'}", *ON_TANK[3:], "test_rows=758:")
+    assert result.json["missing"] == {"lost_rows": 42, "empty_inputs": 1, "markers": 1}
+    assert (result.json["fitting_rows"], result.json["test_rows"]) == (760, 200)
+    assert result.json["primed_test_rmse"][0] < 0.25 and "rows lost in time: 42" in result.out
 
 
 @pytest.mark.parametrize(
@@ -199,9 +244,11 @@ def test_a_gap_in_the_log_is_never_bridged(cli, tmp_path, row, cause):
     [
         ((np.ones(200), lag(200)[1]), {}, "no input changes"),
         ((lag(200)[0], np.ones(200)), {}, "no output changes"),
-        ((np.eye(200)[:, :40], lag(200)[1]), {}, "up to 32 inputs"),
+        ((np.eye(200, 2000), lag(200)[1]), {}, "up to 32 inputs"),
         (lag(200), {"starts": range(0, 200, 5)}, "20 rows or more"),
-        (lag(200), {"units": 25}, "from 1 to 24"),
+        (lag(200), {"units": 512}, "from 1 to 40"),
+        ((np.eye(200, 32), np.eye(200, 12)), {"units": 25}, "from 1 to 24"),
+        ((np.full(200, np.nan), lag(200)[1]), {}, "no fitting row"),
         (lag(200), {"test_inputs": np.ones(99)}, "both"),
     ],
 )

@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 
 from benchmarks.norm_test import norm_test
-from estimator.proof import contraction, initial_scalings, reach
+from estimator.proof import reach
 from estimator.proof.condition import slope_ranges
 from tests.estimator.proof_cases import bistable_system, extreme_inputs, random_system, step
 
@@ -121,22 +120,6 @@ def test_the_intervals_hold_the_slopes_between_any_two_states():
         ]
         middle, radius = slope_ranges(system, box)
         assert (abs(np.stack(slopes, 1) - middle) <= radius * (1 + 1e-6) + 1e-8).all(), seed
-
-
-def test_torch_gives_the_same_matrix_and_its_true_gradient():
-    system, gain = random_system(2, 0, 0.8, on_cell=False), np.array([[0.1], [0.2]])
-    arrays = {k: torch.tensor(v) for k, v in system.arrays().items() if k != "on_cell"}
-
-    def matrix(weight):
-        trial = replace(system, **arrays | {"recurrent_weight": weight})
-        return contraction(
-            trial, reach(trial, sweeps=2), torch.tensor(gain), initial_scalings(trial)
-        )
-
-    weight = arrays["recurrent_weight"].requires_grad_()
-    expected = contraction(system, reach(system, sweeps=2), gain, initial_scalings(system))
-    assert np.allclose(matrix(weight).detach().numpy(), expected)
-    assert torch.autograd.gradcheck(matrix, weight, fast_mode=True)
 
 
 def test_the_norm_test_is_the_published_spectral_radius():

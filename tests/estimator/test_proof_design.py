@@ -10,7 +10,7 @@ from safetensors.numpy import load, save
 from scipy.optimize import approx_fprime
 
 from benchmarks.norm_test import norm_test
-from estimator.proof import Box, Certificate, Obstacle, check, contraction, prove, reach
+from estimator.proof import Box, Certificate, Obstacle, check, prove, reach
 from estimator.proof.certificate import seal_of
 from estimator.proof.condition import condition_of
 from estimator.proof.descent import Search, smooth_norm
@@ -161,20 +161,6 @@ def test_a_given_gain_is_kept_or_refused(solver):
     system, gain = bistable_system([0]), np.array([[0.9], [0.2], [-0.2]])
     assert np.array_equal(prove(system, gain=gain, solver=solver).gain, gain)
     assert isinstance(prove(system, gain=-gain, solver=solver), Obstacle)
-
-
-def test_a_start_that_barely_holds_is_not_lost():
-    system, observer = proved("cell")
-    gain, evidence = observer.certificate.gain, observer.certificate.evidence
-    start = Scalings.from_weights(evidence.cell_norm, evidence.gate_norm, evidence.multipliers)
-    box, low, high = reach(system), 1.0, 100.0
-    for _ in range(18):
-        middle = np.sqrt(low * high)
-        vector = replace(start, channels=start.channels * middle).to_vector()
-        holds = np.linalg.norm(contraction(system, box, gain, vector), 2) < 1 - 1e-5
-        low, high = (middle, high) if holds else (low, middle)
-    vector = replace(start, channels=start.channels * low).to_vector()
-    assert prove(system, gain=gain, scalings=vector, box=box).rate < evidence.rate + 0.03
 
 
 def test_noise_makes_the_gain_smaller():

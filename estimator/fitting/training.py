@@ -1,0 +1,160 @@
+"""Levenberg-Marquardt on the loss of `windows.py`, with a ridge towards the starting point.
+
+scipy's `least_squares` cannot serve: the rows change from round to round, the weights of the
+errors from step to step, and each step ends with the rescaling of `Model.moved`.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import count
+from typing import Any
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from estimator.fitting.journal import Journal
+from estimator.fitting.model import Model
+from estimator.fitting.rows import Series
+from estimator.fitting.windows import Batch
+from estimator.nn.network import Floats
+from rnnlab.monitor import SILENT, Monitor
+
+STEPS = 5  # in a round, on one batch
+ROWS, VALIDATION_ROWS = 2000, 15_000  # for each kind of window, with one output
+TRIES, CORRECTIONS = 8, 4
+FIRST_DAMPING = 10.0
+RIDGE = 1.0  # divided by the number of rows
+SHORT = slice(0, 3)  # the bands of up to 20 rows ahead
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A model, with its errors on the validation rows."""
+
+    model: Model
+    loss: float
+    short_loss: float  # up to 20 rows ahead
+    rmse: Floats  # (p,) of the longest forecasts that validation has
+
+
+@dataclass(eq=False)
+class Trainer:
+    """Fits models to `series`, in rounds that `journal` records and replays."""
+
+    series: Series
+    order: int  # of the disturbance
+    seed: int = 0
+    monitor: Monitor = SILENT
+    journal: Journal = field(default_factory=Journal)
+    on_round: Callable[[Candidate], None] = lambda candidate: None
+    work: float = 0.0  # multiply-adds so far, which limit a search as a clock would, but repeatably
+
+    def random(self, name: str) -> np.random.Generator:
+        return np.random.default_rng([self.seed, *name.encode()])
+
+    def batch(self, name: str, scored: Any, rows: int) -> Batch:
+        """A log with several outputs has more errors a row, so it gets fewer rows."""
+        rows = int(rows / np.sqrt(self.series.outputs.shape[1]))
+        return Batch.drawn(self.series, scored, rows, self.order, self.random(name))
+
+    @cached_property
+    def validation(self) -> Batch:
+        return self.batch("validation", self.series.validating, VALIDATION_ROWS)
+
+    def scored(self, model: Model, batch: Batch | None = None) -> Candidate:
+        """On the validation rows, or on `batch`."""
+        batch = batch or self.validation
+        errors, counts = batch.errors(model), batch.counts
+        longest = len(counts) - 1 - (counts[::-1] > 0).argmax(axis=0)
+        rmse = np.sqrt(batch.mean_squares(errors)[longest, np.arange(len(longest))])
+        return Candidate(model, batch.loss(errors), batch.loss(errors, SHORT), rmse)
+
+    def rounds(
+        self, name: str, model: Model, *, scored: Any = None, rows: int = ROWS
+    ) -> Iterator[Candidate]:
+        """Rounds without end, on the outputs in `scored`: by default those that do not validate."""
+        scored = ~self.series.validating if scored is None else scored
+        objective = Objective(model.free(), model.vector, RIDGE / len(self.series.age))
+        damping = FIRST_DAMPING
+        for number in count():
+            key = f"{name}/round {number}"
+            batch = self.batch(key, scored, rows)
+            self.work += round_work(model, objective.free.sum(), batch.rows)
+            if "parameters" in (stored := self.journal.read(key)):
+                model = replace(model, parameters=model.split(stored["parameters"]))
+                damping = stored["damping"].item()
+            else:
+                for _ in range(STEPS):
+                    model, damping = objective.step(model, batch, damping)
+                self.journal.write(key, {"parameters": model.vector, "damping": np.array(damping)})
+            candidate = self.scored(model)
+            curves = {
+                "training_rmse": np.exp(batch.loss(batch.errors(model)) / 2),
+                "validation_rmse": np.exp(candidate.loss / 2),
+                "lmi_margin": np.linalg.eigvalsh(model.slack)[0],
+            }
+            for curve, value in curves.items():
+                self.monitor.scalar(f"{name}/{curve}", float(value), (number + 1) * STEPS)
+            self.on_round(candidate)
+            yield candidate
+
+
+def round_work(model: Model, free: int, rows: int) -> float:
+    """The multiply-adds of one round, with slow ones counted by the time that they take."""
+    n, (p, past) = model.units, model.parameters.ar.shape
+    row = free * (2 * n * (n + 2 * p) + 2 * p * past + 100 + p * free / 2) + 8000 * n
+    return STEPS * float(rows * row + 4 * free**3)
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """The loss of a batch, plus ridge · ‖θ − prior‖² over the `free` parameters θ."""
+
+    free: Any
+    prior: Floats
+    ridge: float
+
+    def penalty(self, vector: Floats) -> float:
+        return self.ridge * float(np.sum((vector - self.prior) ** 2))
+
+    @np.errstate(all="ignore")  # a wild trial may overflow, and is then turned down
+    def step(self, model: Model, batch: Batch, damping: float) -> tuple[Model, float]:
+        """The model after one step, which stays put if none lowers the loss, and the next damping.
+
+        Each trial is corrected a few times: what the errors did beyond their linear forecast is
+        added to them, and the step is solved again. It then bends with the valley.
+        """
+        errors, jacobian = batch.linearised(model, self.free)
+        weights = np.sqrt(batch.shares / batch.mean_squares(errors) / batch.counts.clip(1))
+        weights, slopes = weights.ravel()[batch.groups], model.slopes(self.free)
+        jacobian *= weights[:, None]
+        curvature = slopes @ (jacobian.T @ jacobian) @ slopes.T
+        # Halfway between Levenberg's equal damping and Marquardt's, which follows the curvature.
+        scale = np.sqrt(curvature.diagonal() / curvature.diagonal().mean() + 1e-6)
+        pull = self.ridge * (model.vector - self.prior)[self.free]
+        loss, move = batch.loss(errors) + self.penalty(model.vector), np.zeros(len(self.free))
+
+        for _ in range(TRIES):
+            best, least, promise, residuals = model, np.inf, None, errors * weights
+            with suppress(np.linalg.LinAlgError):
+                damped = curvature + np.diag(self.ridge + damping * scale)
+                factor = cho_factor(damped, check_finite=False)
+                for _ in range(CORRECTIONS):
+                    gradient = slopes @ (residuals @ jacobian) + pull
+                    move[self.free] = step = -cho_solve(factor, gradient, check_finite=False)
+                    promise = promise or step @ (damping * scale * step - gradient) + 1e-12
+                    trial = model.moved(move)
+                    found = batch.errors(trial)
+                    value = batch.loss(found) + self.penalty(trial.vector)
+                    gained = least - value
+                    best, least = (trial, value) if value < least else (best, least)
+                    if not gained > 0.05 * promise or loss - least > 0.75 * promise:
+                        break
+                    residuals = found * weights - jacobian @ (step @ slopes)
+            if least < loss and promise:
+                quality = min((loss - least) / promise, 1.0)
+                return best, max(damping * max(0.2, 1 - (2 * quality - 1) ** 3), 1e-9)
+            damping = min(4 * damping, 1e15)
+        return model, damping
