@@ -1,169 +1,265 @@
-"""`lstm_fit` on five public plants: with a proof, free, and trained under the norm test.
+"""`estimator.fit` on public and simulated plants, and with each stage switched off.
 
-    python benchmarks/fitting.py DATA [--plants tanks,silverbox,...] [--seeds 0,1,2]
+    python benchmarks/fitting.py DATA [--part published|forecasts|ablation]
 
-DATA holds plants/. Every fit has the default settings. A proved fit makes the free fit as well,
-so one call gives both columns. Times are CPU seconds.
+DATA holds plants/. `--plants` and `--seeds` run a part. Times are CPU seconds.
 """
 
 import argparse
 import time
-from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
-import torch
-from norm_test import norm_test
 from proofs import table
+from scipy.io import loadmat
+from scipy.signal import lfilter
 
-from estimator import fit
-from estimator.fitting.plant import Units, memory_of
-from estimator.fitting.rows import hold_out
-from estimator.fitting.scores import simulation_rmse
-from estimator.fitting.search import search, with_committee
-from estimator.fitting.trainer import Trainer
-from estimator.fitting.weights import Weights
-from estimator.observers.proving import proof_system
-from rnnlab.logs import read_logs
-from rnnlab.threads import one_thread
+from estimator.fitting import fit as fitting
+from estimator.fitting import search, start, training, windows
+from estimator.fitting.fit import fit
+from estimator.fitting.model import Model
 
 
-@dataclass(frozen=True)
-class Plant:
-    """`fitting` and `test` are (inputs, outputs, rows); with no `test`, the log's last fifth."""
-
-    file: str
-    unit: str
-    fitting: tuple
-    test: tuple | None = None
-
-    def read(self, data):
-        def record(inputs, outputs, rows):
-            path = str(data / "plants" / self.file)
-            (log,) = read_logs(path, inputs=inputs, outputs=outputs, rows=rows)
-            return log.inputs, log.outputs
-
-        if self.test:
-            return record(*self.fitting), record(*self.test)
-        (fitting,), (test,) = hold_out([record(*self.fitting)])
-        return fitting, test
-
-    def shown(self, errors):
-        """The median over the seeds, for each output."""
-        factor = 1000 if self.unit == "mV" else 1
-        return " and ".join(f"{factor * e:.3g}" for e in np.median(errors, axis=0))
+def text(path, *columns, **options):
+    return np.genfromtxt(path, usecols=columns or None, **options)
 
 
-PLANTS = {
-    "tanks": Plant("cascaded_tanks.csv", "V", ("uEst", "yEst", None), ("uVal", "yVal", None)),
-    "silverbox": Plant(
-        "silverbox.mat", "mV", ("V1", "V2", "40650:105712"), ("V1", "V2", "105712:127400")
-    ),
-    "wiener_hammerstein": Plant(
-        "wiener_hammerstein.csv", "mV", ("0", "1", "5200:105200"), ("0", "1", "105200:184000")
-    ),
-    "heat_exchanger": Plant("heat_exchanger.dat", "°C", ("1", "2", None)),
-    "tclab": Plant("tclab.txt", "°C", ("Heater*", "Temperature*", None)),
+def csv(path, *columns):
+    return text(path, *columns, delimiter=",", skip_header=1)
+
+
+def matlab(path, *names):
+    saved = loadmat(path, simplify_cells=True)
+    return np.column_stack([saved.get("meas", saved)[name] for name in names]).astype(float)
+
+
+def sides(rows, inputs=1):
+    return rows[:, :inputs], rows[:, inputs:]
+
+
+def benchmarks(folder):
+    """For each: the recordings to fit, those of each test, the rows to read, and the unit."""
+    tanks, drives = (
+        csv(folder / f"{name}.csv", 0, 2, 1, 3) for name in ("cascaded_tanks", "coupled_drives")
+    )
+    runs = np.hsplit(drives, 2)
+    silverbox = matlab(folder / "silverbox.mat", "V1", "V2")
+    wiener = csv(folder / "wiener_hammerstein.csv", 0, 1)
+    emps = [[sides(matlab(folder / f"emps_{x}.mat", "vir", "qm"))] for x in ("fit", "test")]
+    saved = np.load(folder / "mirror.npz")
+    mirror = [
+        list(
+            zip(*(np.moveaxis(saved[f"{side}_{part}"][..., 0], 2, 0) for side in "uy"), strict=True)
+        )
+        for part in ("fit", "test")
+    ]
+    arrows = [[sides(silverbox[a:b])] for a, b in ((105712, 127400), (100, 40575), (100, 32100))]
+    return {
+        "tanks": ([sides(tanks[:, :2])], [[sides(tanks[:, 2:])]], 50, 1),
+        "silverbox": ([sides(silverbox[40650:105712])], arrows, 50, 1e3),
+        "wiener": ([sides(wiener[5200:105200])], [[sides(wiener[105200:184000])]], 50, 1e3),
+        "drives": ([sides(run[:400]) for run in runs], [[sides(run[400:])] for run in runs], 10, 1),
+        "emps": (emps[0], emps[1:], 20, 1e3),
+        "mirror": (mirror[0], mirror[1:], 100, 1e6),
+    }
+
+
+def logs(folder):
+    return {
+        "glass_furnace": sides(text(folder / "glass_furnace.dat")[:, 1:], 3),
+        "steam_generator": sides(text(folder / "steam_generator.dat")[:4000, 1:], 4),
+        "heat_exchanger": sides(text(folder / "heat_exchanger.dat", 1, 2)),
+        "office": sides(csv(folder / "office.txt", 4, 7, 2, 5)[::3], 2),
+        "battery": sides(matlab(folder / "battery_us06.mat", "Current", "Voltage")[::5]),
+    }
+
+
+def timed_fit(*log, **options):
+    before = time.process_time()
+    return fit(*log, **options), time.process_time() - before
+
+
+def fitted_to(records, test, seed):
+    inputs, outputs = (np.vstack(side) for side in zip(*records, strict=True))
+    starts = np.cumsum([0, *(len(u) for u, _ in records[:-1])]).tolist()
+    return timed_fit(
+        inputs, outputs, starts=starts, test_inputs=test[0], test_outputs=test[1], seed=seed
+    )
+
+
+def primed_rmse(observer, inputs, outputs, read):
+    """Of the simulation that follows the first rows, as a mean over the outputs."""
+    observer.reset()
+    for u, y in zip(inputs[:read], outputs[:read], strict=True):
+        observer.step(u, y)
+    return np.sqrt(((observer.forecast(inputs[read:]) - outputs[read:]) ** 2).mean(axis=0)).mean()
+
+
+def listed(values):
+    return ", ".join(f"{value:.3g}" for value in values)
+
+
+def published_rows(cases, seeds):
+    for name, (records, tests, read, unit) in cases.items():
+        for seed in seeds:
+            found, seconds = fitted_to(records, tests[0][0], seed)
+            errors = [
+                np.mean([primed_rmse(found.observer, *log, read) for log in t]) for t in tests
+            ]
+            size, rest = found.network.cells, found.responses.at_rest
+            yield (
+                name,
+                seed,
+                listed(unit * np.array(errors)),
+                found.guarantee,
+                size,
+                rest,
+                f"{seconds:.0f}",
+            )
+
+
+def forecast_rows(cases, seeds):
+    for name, log in cases.items():
+        for seed in seeds:
+            found, seconds = timed_fit(*log, seed=seed)
+            scale, test = found.network.output_scaling.scale, found.test
+            ours, *theirs = (
+                (errors[[0, 4, 19]] / scale).mean(axis=1)
+                for errors in (
+                    test.forecast_rmse["gain"],
+                    test.baselines["arx"],
+                    test.baselines["persistence"],
+                )
+            )
+            size = f"{found.network.cells}{', linear' * found.linear}"
+            yield (
+                name,
+                seed,
+                *(listed(ours / each) for each in theirs),
+                found.guarantee,
+                size,
+                f"{seconds:.0f}",
+            )
+
+
+def simulated_plants(seed, rows=1000):
+    """Three kinds with random coefficients. Each has a test log, made like the first."""
+    random = np.random.default_rng(seed)
+    pole, turn, leak = random.uniform([0.8, 0.2, 0.03], [0.92, 0.6, 0.08])
+
+    def steps():
+        return np.repeat(random.uniform(-1, 1, 2 * rows), random.integers(3, 30, 2 * rows))[
+            : 2 * rows
+        ]
+
+    def noise(size, memory=0.0):
+        return lfilter([size], [1, -memory], random.normal(size=2 * rows))
+
+    u, late, pump = random.normal(size=2 * rows), steps(), steps()
+    ringing = lfilter([1 - pole], [1, -2 * pole * np.cos(turn), pole**2], u)
+    levels = [(1.0, 1.0)]
+    for flow in 1 + 0.8 * pump:
+        upper, lower = np.sqrt(levels[-1])
+        levels.append(levels[-1] + leak * np.array([flow - upper, upper - lower]))
+    return {
+        "resonance": (
+            u,
+            lfilter([0.4], [1, -0.6], np.maximum(ringing, 0.3 * ringing)) + noise(0.003),
+        ),
+        "drift": (
+            late,
+            lfilter([0] * 20 + [0.1], [1, -0.9], np.tanh(2 * late))
+            + noise(0.01)
+            + noise(0.004, 0.995),
+        ),
+        "tanks": (pump, np.array(levels)[1:, 1] + noise(0.01)),
+    }
+
+
+def frozen(name):
+    """A patch under which a part of the parameters is never fitted."""
+    free = Model.free
+
+    def without(model):
+        mask = free(model)
+        parts = model.split(mask)
+        (parts.gates[0, :, :-1] if name == "gates" else getattr(parts, name))[:] = False
+        return mask
+
+    return patch.object(Model, "free", without)
+
+
+def only_simulation():
+    shares = windows.Batch.shares.func
+    weights = np.array([[0.01], [0.01], [0.01], [3.97]])
+    return patch.object(windows.Batch, "shares", property(lambda batch: weights * shares(batch)))
+
+
+STAGES = {
+    "dead times": lambda: patch.object(fitting, "dead_times", lambda series: (0,)),
+    "short horizons in the loss": only_simulation,
+    "a Kalman gain at the start": lambda: patch.object(start, "FORGOTTEN", 1),
+    "fitting K": lambda: frozen("gain"),
+    "fitting the disturbance": lambda: frozen("ar"),
+    "input gates that read the input": lambda: frozen("gates"),
+    "corrections of a step": lambda: patch.object(training, "CORRECTIONS", 1),
+    "the ridge": lambda: patch.object(training, "RIDGE", 1e-6),
+    "several random starts": lambda: patch.object(search, "STARTS", 1),
+    "growing again": lambda: patch.object(search, "STAGES", 1),
+    "the last rounds": lambda: patch.object(search, "LAST_ROUNDS", 0),
 }
 
 
-@dataclass(frozen=True)
-class NormTest:
-    """The norm test as a constraint, for gates i, f and o that do not read the state.
+def ablation_rows(seeds, stages):
+    """Errors 1 and 20 rows ahead and in simulation, over the whole fit's: geometric means."""
 
-    The test is then σ_f + σ_o σ_i ‖U_g‖₂ < 1. The evidence holds upper limits on the arguments of
-    those three gates, in place of a maximum over the neurons, which would jam the optimiser.
-    """
+    def errors():
+        found, before = [], time.process_time()
+        for seed in seeds:
+            for u, y in simulated_plants(seed).values():
+                (u, test_u), (y, test_y) = np.split(u, 2), np.split(y, 2)
+                test = fit(u, y, test_inputs=test_u, test_outputs=test_y, seed=seed).test
+                found.append([*test.forecast_rmse["gain"][[0, -1], 0], test.primed_rmse[0]])
+        return np.log(found).reshape(len(seeds), 3, 3), time.process_time() - before
 
-    largest_input: torch.Tensor
-
-    def start(self, weights):
-        weights = Weights(weights.vector.clone(), weights.inputs, weights.units)
-        weights.bias.mul_(0.3)
-        limits = self.arguments(weights).amax(1) + 0.3
-        while torch.linalg.matrix_norm(self.matrix(weights, limits), 2) >= 1:
-            weights.recurrent_weight.mul_(0.5)
-        return weights, limits
-
-    def arguments(self, weights):
-        rows = weights.input_weight.abs() @ self.largest_input + weights.bias.abs()
-        return rows.view(4, -1)[[0, 1, 3]]
-
-    def matrix(self, weights, limits):
-        i, f, o = limits.sigmoid()
-        loop = weights.recurrent_weight.chunk(4)[2] * i * o / (1 - f)
-        shares = (self.arguments(weights) - limits[:, None]).exp().flatten()
-        below = torch.diag(torch.cat([0 * loop[0], shares]))[len(loop) :]
-        return torch.cat([torch.nn.functional.pad(loop, (0, len(shares))), below])
-
-
-def under_norm_test(fitting, test, input_range, seed):
-    """The test RMSE of the same search as `fit` makes, under the norm test."""
-    units = Units.of([fitting])
-    ends = units.inputs.to_network(input_range.T)
-    constraint = NormTest(torch.tensor(abs(ends).max(axis=0)))
-    recordings = units.recordings([fitting], "cpu")
-    trainer = Trainer(recordings, memory_of([fitting]), constraint, seed=seed)
-    with one_thread():
-        network = units.network(search(with_committee(trainer))[1].weights)
-    if not norm_test(proof_system(network, *ends)) < 1:
-        raise RuntimeError("the network that was trained under the norm test fails it")
-    return simulation_rmse(network, [test])
-
-
-def measure(name, data, seeds):
-    """The rows of both tables for one plant."""
-    plant, fits, normed, times = PLANTS[name], [], [], []
-    fitting, test = plant.read(data)
-    for seed in seeds:
-        start = time.process_time()
-        fits.append(fit(*fitting, test_inputs=test[0], test_outputs=test[1], seed=seed))
-        times.append(time.process_time() - start)
-        normed.append(under_norm_test(fitting, test, fits[-1].input_range, seed))
-    proofs = [f.observer.certificate for f in fits if f.guarantee == "proved"]
-    errors = (
-        plant.shown([f.test_rmse for f in fits]),
-        plant.shown([f.free_test_rmse for f in fits]),
-        plant.shown(normed),
-        ", ".join(plant.shown([f.test_rmse]) for f in fits),
-        plant.shown([f.test.primed_rmse for f in fits]),
-        f"{np.median(times):.0f}",
-    )
-    forecasts = [
-        plant.shown([f.test.forecast_rmse[kind][ahead] for f in fits])
-        for kind, ahead in (("gain", 0), ("gain", -1), ("open_loop", -1))
-    ]
-    observers = (
-        f"{len(proofs)} of {len(fits)}",
-        f"{sum(proof.open_loop_rate is None for proof in proofs)}",
-        ", ".join(str(f.network.cells) for f in fits),
-        f"{np.median([proof.rate for proof in proofs]):.4f}",
-        f"{np.median([f.proof_cost for f in fits]):.2f}",
-        fits[0].test.rows_out_of_range,
-        *forecasts,
-    )
-    label = f"{name} ({plant.unit})"
-    return (label, *errors), (label, *observers)
+    with patch.object(search.Search, "released", lambda _, chosen: chosen):
+        whole, seconds = errors()
+        for name in stages:
+            with STAGES[name]():
+                without, spent = errors()
+            ratios = np.exp((without - whole).mean(axis=0))
+            yield (
+                name,
+                *(", ".join(f"{x:.2f}" for x in row) for row in ratios),
+                f"{spent / seconds:.2f}",
+            )
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
-    parser.add_argument("--plants", default=",".join(PLANTS))
-    parser.add_argument("--seeds", default="0,1,2")
+    parser.add_argument("--part", choices=["published", "forecasts", "ablation"])
+    parser.add_argument("--plants", help="or stages of the ablation")
+    parser.add_argument("--seeds", default="101,102,103")
     options = parser.parse_args()
-    seeds, observers = [int(seed) for seed in options.seeds.split(",")], []
+    seeds, folder = [int(seed) for seed in options.seeds.split(",")], options.data / "plants"
 
-    def errors():
-        for name in options.plants.split(","):
-            first, second = measure(name, options.data, seeds)
-            observers.append(second)
-            yield first
+    def chosen(cases):
+        return {
+            k: v for k, v in cases.items() if not options.plants or k in options.plants.split(",")
+        }
 
-    header = "Plant", "Proved", "Free", "Norm test", "Proved, each seed", "Proved, primed", "Time"
-    table(header, errors())
-    header = "Plant", "Proved", "Only with K", "Units", "Rate", "Cost", "Rows out of range"
-    table((*header, "1 row ahead", "20 rows ahead", "Open loop"), observers)
+    if options.part in (None, "published"):
+        header = "Plant", "Seed", "Test RMSE", "Guarantee", "Units", "At rest", "Seconds"
+        table(header, published_rows(chosen(benchmarks(folder)), seeds))
+    if options.part in (None, "forecasts"):
+        header = "Plant", "Seed", "Over ARX", "Over persistence", "Guarantee", "Units", "Seconds"
+        table(header, forecast_rows(chosen(logs(folder)), seeds))
+    if options.part in (None, "ablation"):
+        table(
+            ("Without", "Resonance", "Drift", "Tanks", "Time"), ablation_rows(seeds, chosen(STAGES))
+        )
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ from estimator.fitting.scores import Scores, score, simulation_rmse
 from estimator.fitting.search import Search
 from estimator.fitting.start import LinearStart
 from estimator.fitting.training import Candidate, Trainer
+from estimator.gains.calibration import calibrated
 from estimator.gains.trials import Trials, held_out_trials
 from estimator.nn.network import Floats, Network, Record
 from estimator.nn.records import as_log, as_records, checked_range
@@ -152,6 +153,7 @@ def fit(
     system = proof_system(network, *network.feature_range(*ends.T))
     proof = certified(model, system, gain) if prove else Obstacle("prove=false")
     observer = Observer(network, proof if isinstance(proof, Certificate) else gain)
+    observer = calibrated(observer, records)
     trials = None if observer.certificate else held_out_trials(observer, test, seed=seed)
     free_network = network if free is chosen else free.model.exported(*scalings, delays)[0]
     return Fit(
@@ -167,7 +169,7 @@ def fit(
         fitting_rows=len(u),
         test_rows=test_rows,
         arx_order=order,
-        linear=not chosen.model.trained,
+        linear=chosen is search.arx,
         responses=responses(network, u, series.settling + network.history),
     )
 
@@ -184,7 +186,7 @@ def _rows(
     if (test_inputs is None) != (test_outputs is None):
         raise InputError("give both test_inputs and test_outputs, or neither")
     log = test_log = as_log(inputs, outputs)
-    check_size(*log[0].shape, log[1].shape[1])
+    check_size(len(log[0]), log[0].shape[1], log[1].shape[1])
     spans = unbroken(as_records(*log, starts))
     if test_inputs is None:
         spans, test_spans = hold_out(spans)

@@ -52,7 +52,7 @@ class Arx:
         return np.array(ahead)
 
     def balanced(self, inputs: Floats, radius: float) -> tuple[Floats, Floats, Floats]:
-        """(A, B, C) of x_t = A x_{t−1} + B u_t, y_t = C x_t, with poles no larger than `radius`.
+        """(A, B, C) of x_t = A x_{t−1} + B (u_t, 1), y_t = C x_t, with poles up to `radius`.
 
         The states are in order of importance, so the first of them are a reduced model. This is
         balanced truncation, with the covariance of x under `inputs` as the controllability
@@ -62,7 +62,8 @@ class Arx:
         A, C = np.eye(size + p, k=p), np.eye(p, size + p)
         A[:size, :p] = np.vstack(np.hsplit(damped(self.ar, radius), self.order))
         B = np.vstack(np.hsplit(self.weights[:, size:-1], self.order + 1))
-        excited, observed = np.linalg.qr(states(A, B, inputs), mode="r").T, _gramian_root(A, C)
+        B = np.hstack([B, C.T @ self.weights[:, -1:]])
+        excited, observed = _triangle(states(A, B, inputs)).T, _gramian_root(A, C)
         left, sizes, right = np.linalg.svd(observed @ excited, full_matrices=False)
         kept = sizes > 1e-7 * sizes[0]
         into = (left[:, kept] / np.sqrt(sizes[kept])).T @ observed
@@ -153,15 +154,15 @@ def contracting(A: Floats, correction: Floats, rate: float) -> Floats | None:
 
 
 def states(A: Floats, B: Floats, inputs: Floats) -> Floats:
-    """x_t = A x_{t−1} + B u_t (rows, n) from zero, in log₂(rows) passes."""
-    x, lag = inputs @ B.T, 1
+    """x_t = A x_{t−1} + B (u_t, 1), as (rows, n), from zero, in log₂(rows) passes."""
+    x, lag = inputs @ B[:, :-1].T + B[:, -1], 1
     while lag < len(x):
         x[lag:] += x[:-lag] @ A.T
         A, lag = A @ A, 2 * lag
     return x
 
 
-def lagged(values: Floats, rows: Any, lags: Sequence[int]) -> Floats:
+def lagged(values: Any, rows: Any, lags: Sequence[int]) -> Any:
     """The `values` that many rows before each of `rows`, side by side. The ends repeat."""
     return values.take(rows[:, None] - np.array(lags), axis=0, mode="clip").reshape(
         len(rows), len(lags) * values[0].size
@@ -191,7 +192,7 @@ def _regressors(series: Series, order: int, rows: Any) -> Floats:
     return np.hstack([past, lagged(series.inputs, rows, range(order + 1)), np.ones((len(rows), 1))])
 
 
-def _solved(gram: Floats, targets: int) -> Floats:
+def _solved(gram: Floats, targets: int) -> Any:
     return np.linalg.solve(_ridged(gram[:-targets, :-targets]), gram[:-targets, -targets:]).T
 
 
@@ -200,10 +201,14 @@ def _ridged(gram: Floats, share: float = 1e-13) -> Floats:
     return gram + (share * gram.diagonal().max() + 1e-30) * np.eye(len(gram))
 
 
+def _triangle(rows: Floats) -> Any:
+    return np.linalg.qr(rows, mode="r")
+
+
 def _gramian_root(A: Floats, C: Floats) -> Floats:
     """R with RᵀR = Σ (C Aᵏ)ᵀ (C Aᵏ), by doubling, which never squares its condition number."""
     for _ in range(40):
-        C, A = np.linalg.qr(np.vstack([C, C @ A]), mode="r"), A @ A
+        C, A = _triangle(np.vstack([C, C @ A])), A @ A
         if abs(A).max() < 1e-12:
             break
     return C

@@ -58,11 +58,11 @@ class Model:
     def linear(
         cls, A: Floats, B: Floats, C: Floats, K: Floats, amplitude: Floats, rate: float
     ) -> "Model":
-        """x_t = A x_{t−1} + B u_t, y_t = C x_t, and its gain, in coordinates where ‖N‖ < 1."""
-        (n, m), p, root = B.shape, len(C), np.sqrt(rate)
-        gates = np.zeros((3, n, m + n + 1))
+        """x_t = A x_{t−1} + B (u_t, 1), y_t = C x_t, and its gain, in coordinates with ‖N‖ < 1."""
+        n, p, root = len(A), len(C), np.sqrt(rate)
+        gates = np.zeros((3, n, n + B.shape[1]))
         gates[:2, :, -1] = [[SATURATED], [-SATURATED]]
-        gates[2, :, :-1] = np.hstack([B / root, A / rate])
+        gates[2] = np.hstack([B[:, :-1] / root, A / rate, B[:, -1:] / root])
         head, zeros = np.pad(C / root, ((0, 0), (0, 1))), np.zeros
         parameters = gates, head, K / root, zeros((p, p)), np.log(amplitude), zeros(n)
         return cls(Parameters(*parameters), rate, n)
@@ -79,11 +79,6 @@ class Model:
     def order(self) -> int:
         """Of the autoregression."""
         return self.parameters.ar.shape[1] // len(self.parameters.ar)
-
-    @property
-    def trained(self) -> bool:
-        """Whether it has left the linear start."""
-        return bool(self.parameters.gain.any())
 
     @cached_property
     def vector(self) -> Floats:
@@ -116,7 +111,8 @@ class Model:
         gates, head, gain, ar, amplitude, share = self.split(mask)
         gates[2] = head[:] = gain[:] = amplitude[:] = True
         gates[0, gated, : self.inputs] = gates[:, gated, -1] = True
-        gates[:, gated] |= not self.constrained
+        if not self.constrained:
+            gates[:, gated] = True
         ar[:], share[:] = ar.size <= MOST_FITTED_AR, self.constrained
         return mask
 
@@ -187,7 +183,7 @@ class Model:
         gates, head = parameters.gates.copy(), parameters.head.copy()
         leak, a = np.sqrt(self.rate - expit(gates[..., 1, :, -1])), np.exp(parameters.amplitude)
         gates[..., self.inputs : -1] *= (leak / a)[..., None, None, :]
-        gates[..., 2, :, :-1] *= (a * leak)[..., None]
+        gates[..., 2, :, :] *= (a * leak)[..., None]
         head[..., :-1] *= (leak / a)[..., None, :]
         return gates, head, (a * leak)[..., None] * parameters.gain, parameters.ar.copy()
 

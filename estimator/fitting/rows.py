@@ -24,6 +24,7 @@ class Series:
     inputs: Floats  # (rows, m), with no NaN
     outputs: Floats  # (rows, p), NaN where not measured
     age: Any  # (rows,): how many rows of its own recording come before each
+    delay: int = 0  # the rows at the start of a recording whose delayed inputs were not logged
 
     @classmethod
     def of(cls, records: Sequence[Record], inputs: Scaling, outputs: Scaling) -> "Series":
@@ -68,12 +69,14 @@ class Series:
     def delayed(self, delays: Sequence[int]) -> "Series":
         """With each input read that many rows late. A recording's first row stands in before it."""
         rows = np.arange(len(self.age))[:, None] - np.minimum(self.age[:, None], delays)
-        return replace(self, inputs=np.take_along_axis(self.inputs, rows, axis=0))
+        return replace(
+            self, inputs=np.take_along_axis(self.inputs, rows, axis=0), delay=max(delays)
+        )
 
     def rows(self, chosen: Any = True, *, before: int, most: int) -> Any:
         """Up to `most` of the `chosen` rows that are measured, with `before` rows before them."""
         measured = ~np.isnan(self.outputs).all(axis=1)
-        usable = chosen & measured & (self.age >= before)
+        usable = chosen & measured & (self.age >= before + self.delay)
         return thinned(np.flatnonzero(usable if usable.sum() >= FEWEST_IN_ONE else measured), most)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -29,13 +30,14 @@ class Scores:
     simulated: Floats  # (rows, outputs): the simulation behind `rmse`
     primed: Floats  # (rows, outputs): and that behind `primed_rmse`
     rows_out_of_range: int
+    negligible: Floats  # (outputs,): errors below this count as level
 
     @property
     def over_baselines(self) -> Floats:
         """The forecast error over the better baseline's (outputs,), as a mean over horizons."""
         best = np.minimum.reduce([*self.baselines.values()])
-        ratios = np.ma.masked_invalid(np.log((self.forecast_rmse["gain"] + 1e-30) / (best + 1e-30)))
-        return np.exp(ratios.mean(axis=0).filled(np.nan))
+        ratios = (self.forecast_rmse["gain"] + self.negligible) / (best + self.negligible)
+        return np.exp(np.ma.log(np.ma.masked_invalid(ratios)).mean(axis=0).filled(np.nan))
 
     @property
     def beats_baselines(self) -> bool | None:
@@ -65,6 +67,7 @@ def score(observer: Observer, arx: Arx, test: Sequence[Record], input_range: Flo
         primed_rmse=_rmse(test, primed),
         forecast_rmse={name: each for name, each in errors.items() if name not in BASELINES},
         baselines={name: each for name, each in errors.items() if name in BASELINES},
+        negligible=1e-3 * observer.network.output_scaling.scale,
         inputs=inputs,
         measured=measured,
         simulated=np.vstack(simulated),
@@ -80,7 +83,7 @@ def simulation_rmse(network: Network, test: Sequence[Record]) -> Floats:
 
 
 def _baseline_forecasts(
-    network: Network, arx: Arx, u: Floats, y: Floats, origins: Floats
+    network: Network, arx: Arx, u: Floats, y: Floats, origins: Any
 ) -> dict[str, Floats]:
     """Both take an output's last measurement in place of a missing one."""
     scaling = network.output_scaling

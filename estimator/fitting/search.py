@@ -9,7 +9,6 @@ import numpy as np
 
 from estimator.fitting.model import Model
 from estimator.fitting.start import (
-    BENT,
     LinearStart,
     autoregression,
     grown,
@@ -53,7 +52,7 @@ class Search:
         """The best candidate on the validation rows: ARX, unless another beats it."""
         trainer, start, best, arx = self.trainer, self.start, self.arx, self.arx
         trainer.on_round(arx)
-        model = start.model(start.simulation_order(self.most), BENT)
+        model = start.model(start.simulation_order(self.most), training=True)
         model, least = replace(model, constrained=self.constrained), arx.loss
         for _ in range(1 if self.units else STAGES):
             size = self.units or min(model.units + GROWTH, self.most)
@@ -70,15 +69,15 @@ class Search:
     def finished(self, chosen: Candidate) -> Model:
         """Fitted to the validation rows as well, and given its integrator."""
         trainer, model = self.trainer, chosen.model
-        if not model.trained:
+        if chosen is self.arx:
             model = replace(self.start, chosen=True).model(model.units)
             extra = (self.units or model.units) - model.units
             model = self._grown(model, extra, "padding")
         else:
             rows = self._affordable(model, WORK / 2 / LAST_ROUNDS)
             rounds = trainer.rounds("last", model, scored=True, rows=rows)
-            *_, last = islice(trainer.monitor.progress(rounds, "last rounds"), LAST_ROUNDS)
-            model = last.model
+            for _ in trainer.monitor.progress(range(LAST_ROUNDS), "last rounds"):
+                model = next(rounds).model
         lead = self.arx.short_loss - chosen.short_loss
         return self._integrating(model, INTEGRATOR_COST + max(lead, 0) / 4)
 

@@ -67,10 +67,11 @@ class LinearStart:
         it has a gain as well, which leaves room for poles at 1.
         """
         (A, B, C), kept = self._balanced, slice(min(units, len(self._balanced[0])))
-        A, B, C, T = A[kept, kept], B[kept], C[:, kept], None
+        A, B, C = A[kept, kept], B[kept], C[:, kept]
         A = A * min(1, self.rate**2 / linear.spectral_radius(A))
+        T: Any = None
         if training and self.radius**LEAD > FORGOTTEN:
-            K = linear.kalman_gain(A, B, C)
+            K = linear.kalman_gain(A, B[:, :-1], C)
             T = linear.contracting(A, K @ C, self.rate)
         if T is None:
             K, T = 0 * C.T, linear.contracting(A, 0 * A, self.rate)
@@ -98,7 +99,9 @@ def autoregression(model: Model, series: Series, order: int, chosen: Any = True)
     )
     dense, rows = density > 0.5, np.arange(len(v))
     whole = linear.lagged(known[:, dense].all(axis=1), rows, range(order + 1)).all(axis=1)
-    first = max(order, min(LEAD, series.age.max() // 4) * model.trained)
+    first = series.delay + max(
+        order, min(LEAD, series.age.max() // 4) * model.parameters.gain.any()
+    )
     rows = rows[whole & ((series.age >= first) & chosen)[: len(v)]]
     ar = linear.least_squares(
         linear.lagged(v * dense, rows, range(1, order + 1)), (v * dense)[rows]
@@ -121,12 +124,14 @@ def grown(model: Model, extra: int, inputs: Floats, random: np.random.Generator)
     loop = old.gates[2, :, m:-1] * min(
         1, model.rate / linear.spectral_radius(old.gates[2, :, m:-1])
     )
-    sizes = (linear.states(loop, old.gates[2, :, :m], inputs[:SAMPLE]) @ rows.T).std(axis=0) + 1e-9
+    sizes = (
+        linear.states(loop, np.delete(old.gates[2], np.s_[m:-1], axis=1), inputs[:SAMPLE]) @ rows.T
+    ).std(axis=0) + 1e-9
 
     gates = np.pad(np.insert(old.gates, [-1] * extra, 0, axis=2), ((0, 0), (0, extra), (0, 0)))
     gates[:2, n:, -1] = np.reshape(NEW_BIASES, (2, 1))
     gates[2, n:, :m] = random.normal(size=(extra, m)) * sizes[:, None] / (2 * np.sqrt(m))
-    gates[2, n:, m : m + n], gates[2, n:, -1] = rows, random.normal(size=extra) / 2
+    gates[2, n:, m : m + n], gates[2, n:, -1] = rows, random.normal(size=extra) * sizes
     parameters = Parameters(
         gates,
         np.insert(old.head, [-1] * extra, 0, axis=1),

@@ -83,7 +83,7 @@ class Batch:
         errors, done = np.empty(len(self.groups)), 0
         jacobian = np.empty((len(errors), sum((part >= 0).sum() for part in columns)))
         for window in self.windows:
-            rows = slice(done, done := done + np.count_nonzero(window[3]))
+            rows = slice(done, done := done + int(window[3].sum()))
             integrator = model.integrator, model.hold
             window_errors(model.weights, columns, integrator, window, errors[rows], jacobian[rows])
         return errors, jacobian

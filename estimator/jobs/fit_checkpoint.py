@@ -66,6 +66,6 @@ def resumed(options: FitOptions) -> tuple[FitOptions, Journal]:
     earlier, defaults = json.loads(about["options"]), asdict(FitOptions())
     unset = [name for name, value in asdict(options).items() if value == defaults[name]]
     taken = {name: earlier[name] for name in unset if name in earlier and name != "device"}
-    # The rounds of format 1 are another method's. None is replayed, so they bind the fit to nothing.
+    # The rounds of format 1 are another method's. None is replayed, so the fit starts afresh.
     subject = about["subject"] if about["format"] == FORMAT else None
     return replace(options, **taken), Journal(arrays=arrays, subject=subject)

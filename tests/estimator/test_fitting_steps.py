@@ -1,4 +1,4 @@
-"""The mathematics of a fit: its derivatives, its linear start, and the proof that it cannot lose."""
+"""The mathematics of a fit: its derivatives, its linear start, and its proof."""
 
 from dataclasses import replace
 
@@ -24,8 +24,8 @@ from estimator.proof.certificate import seal_of
 def any_model(seed, wildness=0.3, m=2, p=2, rate=0.98):
     """Three linear neurons and two gated ones, after random steps of every free parameter."""
     random = np.random.default_rng(seed)
-    A, B, C = 0.5 * np.eye(3), random.normal(size=(3, m)), random.normal(size=(p, 3)) / 2
-    model = Model.linear(A, B, C, np.full(3, 0.3), rate).having(ar=np.zeros((p, 3 * p)))
+    A, B, C = 0.5 * np.eye(3), random.normal(size=(3, m + 1)), random.normal(size=(p, 3)) / 2
+    model = Model.linear(A, B, C, 0 * C.T, np.full(3, 0.3), rate).having(ar=np.zeros((p, 3 * p)))
     model = grown(model, 2, random.normal(size=(200, m)), random)
     for _ in range(3):
         model = model.moved(wildness * model.free() * random.normal(size=len(model.vector)))
@@ -74,7 +74,7 @@ def test_no_step_loses_the_proof(seed):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_error_falls_at_the_rate_in_the_norm_that_includes_the_disturbance(seed):
-    """Plant and observer are written out here, and start anywhere. Evolution seeks the worst step."""
+    """Plant and observer, written out here, start anywhere. Evolution seeks the worst step."""
     model, random = any_model(seed), np.random.default_rng(seed)
     network, gain, system = exported(model)
     evidence, block, n = certified(model, system, gain).evidence, network.disturbance, model.units

@@ -34,8 +34,8 @@ def test_a_certificate_survives_storage(name):
     stored = Certificate.from_arrays(load(save(observer.certificate.to_arrays())))
     assert check(system, stored) is None
     assert (stored.rate, stored.open_loop_rate) == (
-        observer.gain.rate,
-        observer.gain.open_loop_rate,
+        observer.certificate.rate,
+        observer.certificate.open_loop_rate,
     )
 
 
