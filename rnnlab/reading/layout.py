@@ -106,6 +106,9 @@ def _fit(
     labels = header.fields[: header.used] if header else []
     count = max(len(labels), data.used) if header else max(row.used for row in data.rows)
     names = [label or str(i) for i, label in zip_longest(range(count), labels)]
+
+    # A separator is judged by the columns that it finds, and only then by how regular it looks.
+    # Blanks also stand inside cells, so they need numbers or a header to speak for them.
     positions = [int(item) for text in wanted for item in text.split(",") if item.isdecimal()]
     found = count_found(wanted, labels) + (max(positions, default=0) < count)
     aligned = header is None or data.aligns(header)
