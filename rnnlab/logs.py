@@ -77,7 +77,6 @@ def read_logs(
     outputs: str | None = None,
     rows: str | None = None,
     time: str | None = None,
-    gaps: bool = False,
 ) -> list[Log]:
     """Read plant logs.
 
@@ -87,17 +86,16 @@ def read_logs(
         outputs: The output columns, likewise.
         rows: The part of each file to read, such as `100:5000`.
         time: The time column, or `none`. By default it is sought.
-        gaps: Put lost rows back as NaN, and let inputs be NaN, instead of refusing them.
 
     Returns:
-        A log for each file.
+        A log for each file. Lost rows are put back as NaN, and empty cells and markers are NaN.
 
     Raises:
         InputError: If a column is not there, a cell is no number, or time is not even.
     """
     if not data:
         raise InputError("name the plant log with data=")
-    logs = [_read_log(path, inputs, outputs, rows, time, gaps) for path in matching_files(data)]
+    logs = [_read_log(path, inputs, outputs, rows, time) for path in matching_files(data)]
     first, *others = ([*map(fold, log.input_names + log.output_names)] for log in logs)
     for names, log in zip(others, logs[1:], strict=True):
         if names != first:
@@ -113,7 +111,6 @@ def _read_log(
     outputs: str | None,
     rows: str | None,
     time: str | None,
-    gaps: bool,
 ) -> Log:
     table = open_table(path, [text for text in (inputs, outputs, time) if text], symbols=False)
     driving = find_columns(table, inputs, "inputs")
@@ -131,10 +128,9 @@ def _read_log(
     readings, marks = zip(*map(to_readings, columns), strict=True)
     readings = tuple(map(_signed, columns, readings, [choice.cast for choice in chosen]))
     for column, values in zip(columns[:split], readings, strict=False):
-        if (empty := np.isnan(values)).all() or (empty.any() and not gaps):
-            remedy = "fill it in, or take a stretch without it with rows="
-            raise column.fault(int(empty.argmax()), f"an input is missing; {remedy}")
-    slots = np.arange(len(columns[0])) if times is None else _slots(times, gaps)
+        if np.isnan(values).all():
+            raise column.fault(0, "this input has no value on any row")
+    slots = np.arange(len(columns[0])) if times is None else _slots(times)
     numbers = np.full((slots[-1] + 1, len(columns)), np.nan)
     numbers[slots] = np.column_stack(readings)  # of rows that share a slot, the last stays
     places = np.full(len(numbers), -1)
@@ -168,17 +164,11 @@ def _read_log(
     )
 
 
-def _slots(times: Times, gaps: bool) -> NDArray[np.int64]:
+def _slots(times: Times) -> NDArray[np.int64]:
     slots = grid_slots(times)
-    steps = np.diff(slots)
-    too_long = slots[-1] > min(MAX_LOST * len(slots) + 10_000, MAX_ROWS)
-    if too_long or (not gaps and (steps != 1).any()):
-        row = int(steps.argmax() if too_long else (steps != 1).argmax())
-        what = (
-            f"time jumps by {steps[row]:,} of its usual steps"
-            if steps[row]
-            else "time stands still"
-        )
+    if slots[-1] > min(MAX_LOST * len(slots) + 10_000, MAX_ROWS):
+        row = int(np.diff(slots).argmax())
+        what = f"time jumps by {slots[row + 1] - slots[row]:,} of its usual steps"
         remedy = "take one stretch with rows=, or give each stretch a file of its own"
         raise times.fault(row, what, remedy)
     return slots

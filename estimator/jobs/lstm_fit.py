@@ -70,10 +70,10 @@ def _read(options: FitOptions) -> tuple[list[Log], list[Log]]:
         raise InputError("name the measured columns with outputs=")
     fitting = {name: getattr(options, name) for name in ("data", "inputs", "outputs", "rows")}
     named = {name: value for name in fitting if (value := getattr(options, f"test_{name}"))}
-    logs = read_logs(**fitting, time=options.time, gaps=True)
+    logs = read_logs(**fitting, time=options.time)
     if not named:
         return logs, []
-    test_logs = read_logs(**fitting | named, time=options.time, gaps=True)
+    test_logs = read_logs(**fitting | named, time=options.time)
     for test in test_logs:
         logs = [part for log in logs for part in _without(log, test)]
     if not logs:

@@ -114,7 +114,6 @@ def _read_logs(options: TrackOptions, network: Network) -> list[Log]:
         outputs=options.outputs or earlier.get("outputs"),
         rows=options.rows,
         time=options.time,
-        gaps=True,
     )
     given, features = len(logs[0].input_names), network.width
     if given != network.inputs:

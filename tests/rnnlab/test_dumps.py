@@ -137,7 +137,7 @@ def test_a_dump_as_a_plant_log(write):
     def read(numbers, inputs="dac", times=(0, 1, 2, 5, 6)):
         changes = [f"#{t} b{n % 256:b} d r{t / 2} r" for t, n in zip(times, numbers, strict=True)]
         data = write("wire 8 d dac [7:0], real 64 r level", " ".join(changes))
-        (log,) = read_logs(data, inputs=inputs, outputs="level", gaps=True)
+        (log,) = read_logs(data, inputs=inputs, outputs="level")
         return np.nan_to_num(log.inputs.ravel(), nan=99).tolist(), log.outputs[-1, 0], log.times[-1]
 
     assert read([4, 5, 6, 7, 8]) == ([4, 5, 6, 99, 99, 7, 8], 3, 60)

@@ -90,7 +90,7 @@ def test_thousands_marks(read):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (CLEAN.replace("0.5", ""), "line 3, column 'u': an input is missing"),
+        ("time,u,y\n0,,1\n1,,2\n", "column 'u': this input has no value"),
         (CLEAN.replace("0.125", "high"), "line 4, column 'y': 'high' is not a number"),
         (CLEAN.replace("2,2,", "2,"), "line 4: 2 fields"),
         (CLEAN.replace("0.5", "0,5"), "line 3: 4 fields"),
@@ -98,7 +98,7 @@ def test_thousands_marks(read):
         ('u,y\n"1,234",1\n7,2\n', "line 2.*decimal comma or a thousands mark"),
         (EUROPEAN.replace("0,5", "0.5"), "decimal mark"),
         (CLEAN + CLEAN, "line 6.*repeats the header"),
-        (CLEAN + "9,1,1\n", "line 6, column 'time': time jumps"),
+        (CLEAN + "99999,1,1\n", "line 6, column 'time': time jumps"),
         (CLEAN + "0,1,1\n", "line 6.*backwards"),
         (CLEAN + "Total,5,4.875\n", "line 6.*Total"),
         (CLEAN.replace("0.5", '"0.5'), "quote"),
@@ -156,7 +156,7 @@ def test_a_historians_faults_cost_only_their_rows(tmp_path):
     rows[3], rows[4] = "2026-03-01 00:03,,3", "2026-03-01 00:04,1,-9999"
     text = "\n".join(["Time,u,y [K]", ",bar,", *rows[:10], *rows[13:21], *rows[20:]])
     (tmp_path / "log.csv").write_text(text)
-    (log,) = read_logs(str(tmp_path / "log.csv"), inputs="u", outputs="y", gaps=True)
+    (log,) = read_logs(str(tmp_path / "log.csv"), inputs="u", outputs="y")
     assert np.flatnonzero(np.isnan(log.inputs)).tolist() == [3, 10, 11, 12]
     assert np.nan_to_num(log.outputs[:, 0], nan=-1).tolist() == [
         -1 if k in (4, 10, 11, 12) else k % 5 for k in range(30)
@@ -187,7 +187,7 @@ def test_workbooks_and_parquet_keep_every_digit(tmp_path):
         book.add_worksheet("About").write("A1", "Rig 4")
         book.add_worksheet("Empty")
         frame.write_excel(book, "Data", position="B3")
-    for log in read_logs(str(tmp_path / "log.*"), inputs="u", outputs="y", gaps=True):
+    for log in read_logs(str(tmp_path / "log.*"), inputs="u", outputs="y"):
         np.testing.assert_allclose(log.outputs.ravel(), [1 / 3, 2e-12, np.nan, np.nan, 4], 1e-15)
         assert log.times[3] == np.datetime64("2026-03-01T03")
 

@@ -54,9 +54,7 @@ def read(tmp_path):
     def call(times, name="time", **options):
         rows = [f"{time},{k % 3},1".replace("#", str(k)) for k, time in enumerate(times)]
         (tmp_path / "log.csv").write_text("\n".join([f"{name},u,y", *rows]))
-        return read_logs(str(tmp_path / "log.csv"), inputs="u", outputs="y", gaps=True, **options)[
-            0
-        ]
+        return read_logs(str(tmp_path / "log.csv"), inputs="u", outputs="y", **options)[0]
 
     return call
 
