@@ -15,7 +15,7 @@ import numpy as np
 from norm_test import norm_test
 
 from estimator.nn.weights import read_network
-from estimator.observers.proving import out_of_scope, proof_system
+from estimator.observers.proving import proof_system
 from estimator.proof import Certificate, System, prove, reach
 from estimator.proof.checker import holds
 from estimator.proof.condition import condition_of
@@ -124,7 +124,7 @@ def time_rows(data):
     for path in sorted(data.glob("networks/*.npz")) if data else ():
         network = read_network(path)
         ones = np.ones(network.inputs)
-        if not out_of_scope(network):
+        if network.plain_lstm:
             cases[path.stem, network.cells] = proof_system(network, -ones, ones)
     for (label, units), system in cases.items():
         outcome, seconds = timed(prove, system)

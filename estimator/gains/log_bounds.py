@@ -42,13 +42,16 @@ def error_bounds(
 ) -> Bounds:
     """The bound on every row of the logs, for an observer that is proved."""
     network, proof = observer.network, observer.certificate
-    if proof and network.disturbance:
+    without = "an offset may hide the state, as the network has no proof with K = 0"
+    if not network.plain_lstm:
+        proof, without = None, "the bound is derived for one plain LSTM layer"
+    elif proof and network.disturbance:
         proof = _open_loop(network, proof)
     values: list[Floats] = []
     stops, early = [], 0
     for log, run in zip(records, runs, strict=True):
         part = np.full(len(log[0]), np.nan)
-        reason: str | None = "an offset may hide the state, as the network has no proof with K = 0"
+        reason: str | None = without
         if proof:
             reason, rows = _along(observer, proof, log, run, premises, part[network.history :])
             early += rows

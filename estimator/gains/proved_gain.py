@@ -7,8 +7,8 @@ import numpy as np
 from estimator.gains.design import Designer, with_offsets
 from estimator.nn.network import Floats, Network
 from estimator.observers.observer import Observer
-from estimator.observers.proving import out_of_scope, proof_system
-from estimator.proof import Obstacle, prove
+from estimator.observers.proving import out_of_scope, prove_network
+from estimator.proof import Obstacle
 
 TOLERATED = 1.05  # how much worse than the open loop's a proved gain's forecasts may be
 WEAKENINGS = (0.3, 0.1, 0.0)
@@ -36,8 +36,7 @@ def proved_observer(
         def proved(
             model: Network, gain: Floats | None, reach: Floats = reach
         ) -> Observer | Obstacle:
-            system = proof_system(model, *reach)
-            outcome = prove(system, noise=noise, gain=gain, monitor=designer.monitor)
+            outcome = prove_network(model, reach, noise=noise, gain=gain, monitor=designer.monitor)
             return outcome if isinstance(outcome, Obstacle) else Observer(model, outcome)
 
         if stored and (proof := stored.certificate):

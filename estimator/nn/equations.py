@@ -35,7 +35,7 @@ def erf(xp: Any, a: Array) -> Array:
 FUNCTIONS: dict[str, Callable[[Any, Array], Array]] = {
     "tanh": lambda xp, a: xp.tanh(a),
     "sigmoid": sigmoid,
-    "relu": lambda xp, a: xp.maximum(a, 0.0),
+    "relu": lambda xp, a: xp.maximum(a, xp.zeros_like(a)),
     "step": lambda xp, a: 1.0 * (a > 0),
     "exp": lambda xp, a: xp.exp(a),
     "log": lambda xp, a: xp.log(a),
@@ -79,20 +79,29 @@ def lstm_step(
     return c, h if layer.weight_hr is None else h @ layer.weight_hr.T
 
 
-def gru_step(xp: Any, layer: Layer, x: Array, h: Array) -> Array:
+def gru_step(
+    xp: Any,
+    layer: Layer,
+    x: Array,
+    h: Array,
+    correction: Array | None = None,
+    box: Sequence[Array] | None = None,
+) -> Array:
     """h⁺ = n + σ(z) (h − n), where n = tanh(W_n x + b_n + σ(r) (U_n h + b′_n)).
 
-    With `reset_first`, the last term is U_n (σ(r) h) + b′_n.
+    With `reset_first`, the last term is U_n (σ(r) h) + b′_n. `correction` is added to h⁺, and a
+    certificate's `box` begins with the least and greatest (r, z).
     """
     units, sizes = layer.units, [2 * layer.units, layer.units]
     gates_x, new_x = split(_affine(x, layer.weight_ih, layer.bias_ih), sizes)
     gates_h, new_h = split(_affine(h, layer.weight_hh, layer.bias_hh), sizes)
-    r, z = split(sigmoid(xp, gates_x + gates_h), [units, units])
+    gates = gates_x + gates_h if box is None else clip(xp, gates_x + gates_h, *box[:2])
+    r, z = split(sigmoid(xp, gates), [units, units])
     if layer.reset_first:
         n = xp.tanh((r * h - h) @ layer.weight_hh[-units:].T + new_h + new_x)
     else:
         n = xp.tanh(r * new_h + new_x)
-    return z * (h - n) + n
+    return z * (h - n) + (n if correction is None else n + correction)
 
 
 def advance(
@@ -101,28 +110,30 @@ def advance(
     state: Array,
     features: Array,
     correction: Array | None = None,
-    box: Sequence[Array] | None = None,
+    boxes: Sequence[Sequence[Array]] | None = None,
 ) -> Array:
     """The full state after one more input.
 
     With the last two arguments it is the predictor that a certificate covers: `correction` is added
-    to (c, d), and `box` is that of `lstm_step`.
+    to the last layer's c (a GRU's h) and to d, and each layer has a box.
     """
     cells, hidden, d = _parts(network, state)
     to_cells, to_d = None, 0
     if correction is not None:
-        to_cells, to_d = split(correction, [network.cells, network.disturbances])
+        to_cells, to_d = split(correction, [network.layers[-1].units, network.disturbances])
     if disturbance := network.disturbance:
         if disturbance.cells is not None:
             to_cells = d @ disturbance.cells.T + (0 if to_cells is None else to_cells)
         d = d @ disturbance.dynamics.T + to_d
 
     def move(k: int, x: Array) -> tuple[Array, Array]:
-        if (layer := network.layers[k]).cells:
-            cells[k], hidden[k] = lstm_step(xp, layer, x, cells[k], hidden[k], to_cells, box)
-        else:
-            hidden[k] = gru_step(xp, layer, x, hidden[k])
-        return cells[k], hidden[k]
+        layer, box = network.layers[k], boxes and boxes[k]
+        added = to_cells if k == len(hidden) - 1 else None
+        if layer.cells:
+            cells[k], hidden[k] = lstm_step(xp, layer, x, cells[k], hidden[k], added, box)
+            return cells[k], hidden[k]
+        hidden[k] = gru_step(xp, layer, x, hidden[k], added, box)
+        return cells[k], clip(xp, hidden[k], *box[2:]) if box else hidden[k]
 
     _through_graph(xp, network, features, move)
     return xp.hstack([*cells, *hidden, d])

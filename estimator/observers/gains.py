@@ -11,8 +11,8 @@ import numpy as np
 
 from estimator.nn.equations import Array, advance, clip, measure, split
 from estimator.nn.network import Floats, Network
-from estimator.observers.proving import proof_system
-from estimator.proof import Certificate, check
+from estimator.observers.proving import Cascade, check_network, layers_of
+from estimator.proof import Certificate
 from rnnlab.errors import InputError
 
 Memory = dict[str, Array]  # what an observer carries from row to row, each part (batch, size)
@@ -64,7 +64,7 @@ class Gain:
         """What it adds to the observer's memory, as that is before the first row."""
         return {}
 
-    def box(self, xp: Any, features: Array) -> list[Array] | None:
+    def boxes(self, xp: Any, features: Array) -> list[list[Array]] | None:
         """The limits that `equations.advance` keeps to on this row."""
         return None
 
@@ -86,16 +86,14 @@ class Gain:
 
 @dataclass(frozen=True, eq=False)
 class Constant(Gain):
-    """The paper's predictor: K r_t is added to (c, d) on row t + 1."""
+    """The paper's predictor: on row t + 1, K r_t is added to the last c (a GRU's h) and to d."""
 
     name = "gain"
 
-    gain: Floats  # K (cells + disturbances, outputs)
+    gain: Floats  # K (units + disturbances, outputs)
 
     def shapes(self, network: Network) -> dict[str, tuple[int, ...]]:
-        if len(network.layers) > 1 or not network.cells or network.graph:
-            raise InputError("a constant gain needs a single LSTM layer")
-        return {"gain": (network.cells + network.disturbances, network.outputs)}
+        return {"gain": (network.layers[-1].units + network.disturbances, network.outputs)}
 
     def memory(self, network: Network) -> Memory:
         return {"correction": np.zeros((1, len(self.gain)))}
@@ -109,13 +107,13 @@ class Proved(Constant):
     """The same, with the clips under which it is proved. An input out of range lifts them."""
 
     proof: Certificate
-    limits: Floats  # (2, 4 cells): no limits; and the least and greatest c, then h
+    limits: Floats  # (2, all the boxes' entries): no limits, and theirs
 
     @classmethod
     def of(cls, proof: Certificate) -> Self:
-        box = np.array([*vars(proof.box).values()])
-        lifted = np.full_like(box, [[-1e30], [1e30]] * 2)
-        return cls(proof.gain, proof, np.array([lifted.ravel(), box.ravel()]))
+        ends = [end for layer in layers_of(proof) for end in vars(layer.box).values()]
+        lifted = [np.full(np.size(end), 1e30 if k % 2 else -1e30) for k, end in enumerate(ends)]
+        return cls(proof.gain, proof, np.array([np.hstack(lifted), np.hstack(ends)]))
 
     @property
     def certificate(self) -> Certificate:
@@ -127,20 +125,22 @@ class Proved(Constant):
 
     def check(self, network: Network) -> None:
         super().check(network)
-        if fault := check(proof_system(network, *self.reach), self.proof):
+        if fault := check_network(network, self.proof):
             raise InputError(f"the certificate does not hold for this network: {fault}")
 
-    def box(self, xp: Any, features: Array) -> list[Array]:
+    def boxes(self, xp: Any, features: Array) -> list[list[Array]]:
         low, high = self.proof.input_low, self.proof.input_high
         outside = ((features < low) | (features > high)).any(axis=1, keepdims=True)
-        return split(xp.branch(outside, *self.limits), [self.limits.shape[1] // 4] * 4)
+        widths = [len(end) for x in layers_of(self.proof) for end in vars(x.box).values()]
+        ends = split(xp.branch(outside, *self.limits), widths)
+        return [ends[k : k + 4] for k in range(0, len(ends), 4)]
 
     def to_arrays(self) -> dict[str, Floats]:
         return self.proof.to_arrays()
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Floats]) -> Self:
-        return cls.of(Certificate.from_arrays(arrays))
+        return cls.of((Cascade if "cascade.range" in arrays else Certificate).from_arrays(arrays))
 
 
 @dataclass(frozen=True, eq=False)
@@ -264,6 +264,7 @@ class Kalman(Filter):
 # A stored gain is of the first kind whose mark begins the name of one of its arrays.
 STORED: dict[str, type[Gain]] = {
     "evidence.": Proved,
+    "cascade.": Proved,
     "gain": Constant,
     Schedule.prefix: Schedule,
     Kalman.prefix: Kalman,

@@ -61,7 +61,8 @@ class LSTMObserver(nn.Module):
 
     It gives the numbers of `Observer.run`, in the plant's units. Its parameters are `cell`,
     `measurement` (D, or the head) and `gain` (K), in float64. Gradients reach them, the inputs and
-    the outputs. A proof covers the parameters as loaded, not once training has moved them.
+    the outputs. A proof covers the parameters as loaded, not once training has moved them. The
+    layers of any network but one plain LSTM are fixed, and there is then no `cell`.
 
     Args:
         observer: One with a constant gain, such as `estimator.load` gives for any proved run.
@@ -73,15 +74,16 @@ class LSTMObserver(nn.Module):
     def __init__(self, observer: Observer) -> None:
         super().__init__()
         network, gain = observer.network, observer.gain
-        if not (isinstance(gain, Constant) and network.plain_lstm):
+        if not isinstance(gain, Constant):
             raise InputError("only a proved observer has the paper's form, with one constant gain")
         self._fixed = network, gain, observer.watch, observer.first_memory
-        layer = network.layers[0]
-        with torch.random.fork_rng([]):
-            self.cell = LSTMCell(network.width, layer.units).double()
-        weights = {"weight_ih": layer.weight_ih, "weight_hh": layer.weight_hh}
-        weights |= {"bias_ih": layer.bias, "bias_hh": 0 * layer.bias}
-        self.cell.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+        if network.plain_lstm:
+            layer = network.layers[0]
+            with torch.random.fork_rng([]):
+                self.cell = LSTMCell(network.width, layer.units).double()
+            weights = layer.weight_ih, layer.weight_hh, layer.bias, 0 * layer.bias
+            for parameter, value in zip(self.cell.parameters(), weights, strict=True):
+                parameter.data = torch.tensor(value, dtype=torch.float64)
         self.measurement = nn.Parameter(torch.tensor(network.head))
         self.gain = nn.Parameter(torch.tensor(gain.gain))
 
@@ -104,26 +106,29 @@ class LSTMObserver(nn.Module):
             ĥ, ĉ and ŷ on every row, each (batch, time, size), in the type of `inputs`.
         """
         network, gain, watch, start = (_as_tensors(part, self.gain) for part in self._fixed)
-        vars(network).update(layers=(self.cell.layer,), head=self.measurement)
+        layers = (self.cell.layer,) if network.plain_lstm else network.layers
+        vars(network).update(layers=layers, head=self.measurement)
         vars(gain).update(gain=self.gain)
         memory = {name: part.expand(len(inputs), -1) for name, part in start.items()}
-        n, rows = network.cells, []
+        n, size, rows = network.cells, network.size, []
         if state is not None:
             h, c = state
-            if gain.certificate:
+            if gain.certificate and network.plain_lstm:
                 h = clip(torch, h, gain.proof.box.hidden_low, gain.proof.box.hidden_high)
-            memory["state"] = torch.hstack([c, h, memory["state"][:, 2 * n :]]).to(self.gain)
+            memory["state"] = torch.hstack([c, h, memory["state"][:, size:]]).to(self.gain)
         for u, y in zip(*(x.to(self.gain).unbind(1) for x in (inputs, outputs)), strict=True):
             memory, prediction = recursion.step(_XP, network, gain, watch, memory, u, y)
-            rows.append((memory["state"][:, n : 2 * n], memory["state"][:, :n], prediction))
+            rows.append((memory["state"][:, n:size], memory["state"][:, :n], prediction))
         hidden, cells, predicted = (torch.stack(x, 1).to(inputs) for x in zip(*rows, strict=True))
         return hidden, cells, predicted
 
 
 def _as_tensors(value: Any, like: Tensor) -> Any:
-    """A copy of a dataclass or dict, with each array in it a tensor of the type of `like`."""
+    """A copy of a dataclass, tuple or dict, with each array in it a tensor like `like`."""
     if isinstance(value, dict):
         return {name: _as_tensors(part, like) for name, part in value.items()}
+    if isinstance(value, tuple):
+        return tuple(_as_tensors(part, like) for part in value)
     if is_dataclass(value):
         value = copy(value)
         vars(value).update(_as_tensors(vars(value), like))

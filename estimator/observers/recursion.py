@@ -42,8 +42,8 @@ def transition(
     recent = features = xp.hstack([scaled, memory["past"]])
     if any(network.delays):
         features = xp.hstack([recent[:, tap : tap + 1] for tap in network.taps.tolist()])
-    owed, box = memory.get("correction"), gain.box(xp, features)
-    state = advance(xp, network, memory["state"], features, owed, box)
+    owed, boxes = memory.get("correction"), gain.boxes(xp, features)
+    state = advance(xp, network, memory["state"], features, owed, boxes)
     if network.disturbance and network.disturbance.hold and "rows" in memory:
         own, integrators, rest = split(state, [network.size, network.outputs, state.shape[1]])
         released = memory["rows"] > int(network.disturbance.hold) - 1

@@ -41,6 +41,8 @@ class ErrorBound:
         input_error: Array = 0.0,
         offset: bool = False,
     ) -> None:
+        if system.is_gru:
+            raise InputError("the error bound is that of an LSTM's cells")
         if system.disturbance or (offset and certificate.gain.any()):
             raise InputError("with a disturbance, bound the error through the open loop's proof")
         self._largest_offset = np.full(system.outputs, np.inf if offset else 0.0)

@@ -11,6 +11,7 @@ from itertools import islice, pairwise
 
 import numpy as np
 
+from estimator.proof import gru
 from estimator.proof.system import CELL_ROUNDING, ROUNDING, Array, System, sigmoid
 
 MOST_SWEEPS = 100
@@ -105,6 +106,9 @@ def reach(system: System, *, sweeps: int | None = None, joint: bool = True) -> B
 
 def boxes(system: System, *, joint: bool = True) -> Iterator[Box]:
     """Valid boxes, each with its h inside that of the one before."""
+    if system.is_gru:
+        yield from (Box(*limits) for limits in islice(gru.limits(system), MOST_SWEEPS))
+        return
     n = system.units
     hidden = np.ones_like(system.bias[: 2 * n])  # −h_low, then h_high
     for _ in range(MOST_SWEEPS):
@@ -130,6 +134,8 @@ def whole_space(system: System) -> Box:
 
 def gate_error(system: System, box: Box) -> Array:
     """The largest e_z = Uo e_h (n,) between two runs in `box` that share their input."""
+    if system.is_gru:
+        return np.zeros(system.units)
     return abs(system.recurrent_weight[3 * system.units :]) @ (box.hidden_high - box.hidden_low)
 
 

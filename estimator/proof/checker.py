@@ -29,7 +29,7 @@ def check(system: System, certificate: Certificate) -> str | None:
         return "it was made for other weights, or another measurement, input range or gain"
     if system.disturbance and system.disturbance.cells is not None:
         # c may now be anywhere, and the slope of the forget gate, c·σ′, has no limit.
-        if system.recurrent_weight[system.units : 2 * system.units].any():
+        if system.is_gru or system.recurrent_weight[system.units : 2 * system.units].any():
             return "a disturbance enters the cells of a network whose forget gates read the state"
         if not _contains(certificate.box, whole_space(system)):
             return "its box does not hold every state that the disturbance can lead to"
@@ -81,7 +81,8 @@ def holds(condition: Condition, gain: Array, evidence: Evidence) -> bool:
 def _contains(outer: Box, inner: Box) -> bool:
     """Allows for the last digits, which differ between processors; the box's padding is wider."""
     return all(
-        np.shape(limit) == needed.shape and (sign * limit >= sign * needed * (1 - 1e-9)).all()
+        np.shape(limit) == needed.shape
+        and (sign * limit >= sign * needed - 1e-9 * abs(needed)).all()
         for sign, limit, needed in zip(
             (-1, 1, -1, 1), vars(outer).values(), vars(inner).values(), strict=True
         )

@@ -18,6 +18,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from estimator.proof import gru
 from estimator.proof.box import Box, gates_of
 from estimator.proof.system import Array, System, sigmoid
 
@@ -60,16 +61,41 @@ def condition_of(system: System, box: Box) -> Condition:
     identity = np.eye(system.order + 3 * n)
     e_c, e_d = identity[:n], identity[n : system.order]
     e_z, w_h, w_c = identity[system.order :].reshape(3, n, -1)
-    e_h = middle[0][:, None] * e_c + middle[1][:, None] * e_z + w_h
-    gates = (system.recurrent_weight @ e_h).reshape(4, n, -1)
-    channels = np.concatenate([np.stack([e_c, e_z, e_c]), gates[:3]])
-    next_cell = (middle[2:, :, None] * channels[2:]).sum(0) + w_c
+    wiring = _gru_signals if system.is_gru else _lstm_signals
+    channels, direct, next_gate, e_h = wiring(system, middle[:, :, None], e_c, e_z, w_h)
+    next_cell = direct + (middle[2:, :, None] * channels[2:]).sum(0) + w_c
     output = system.measurement @ (e_c if system.on_cell else e_h)
     if block := system.disturbance:
         next_cell = next_cell if block.cells is None else next_cell + block.cells @ e_d
         next_cell = np.concatenate([next_cell, block.dynamics @ e_d])
         output = output + block.output @ e_d
-    return Condition(next_cell, gates[3], output, channels, radius)
+    return Condition(next_cell, next_gate, output, channels, radius)
+
+
+def _lstm_signals(system: System, middle: Array, e_c: Array, e_z: Array, w: Array) -> Array:
+    """Each slope's signal, the part of e_c⁺ that passes none of the last four, e_z⁺, and e_h."""
+    e_h = middle[0] * e_c + middle[1] * e_z + w
+    gates = (system.recurrent_weight @ e_h).reshape(4, system.units, -1)
+    return np.stack([e_c, e_z, e_c, *gates[:3]]), 0, gates[3], e_h
+
+
+def _gru_signals(system: System, middle: Array, e: Array, _: Array, w: Array) -> Array:
+    """The same for a GRU, whose h stands in the place of c. It needs no e_z and fewer slopes.
+
+        e_n = Δn Un e + Δr Ur e                Δn ∈ r̂·tanh′    Δr ∈ m·σ′·tanh′
+        e⁺ = e_n + ẑ (e − e_n) + Δz Uz e       Δz ∈ (h − n)·σ′
+
+    ẑ enters once, so that the proof knows that ẑ and 1 − ẑ add up to 1. With the reset first,
+
+        s = Un (r̂ e + Δr Ur e)                             Δr ∈ h·σ′
+        e⁺ = s/2 + ẑ (e − s/2) + Δz Uz e + Δn s            Δn ∈ (1 − ẑ)·(tanh′ − ½)
+    """
+    by_r, by_z, by_n = np.split(system.recurrent_weight, 3)
+    first, none = e if system.reset_first else by_n @ e, 0 * e
+    direct, s = middle[0] * first + middle[1] * (by_r @ e) + w, none
+    if system.reset_first:
+        direct = (s := by_n @ direct) / 2
+    return np.stack([first, by_r @ e, e - direct, by_z @ e, s, none]), direct, none, e
 
 
 def slope_ranges(system: System, box: Box) -> tuple[Array, Array]:
@@ -82,6 +108,13 @@ def slope_ranges(system: System, box: Box) -> tuple[Array, Array]:
     Each product pairs the plant's c with the observer's gates, so ĉ needs no limit. The observer's
     clamps scale Δt and Δo by a factor in [0, 1], which their intervals absorb since they hold 0.
     """
+    if system.is_gru:
+        limits = (
+            np.array([box.cell_low, box.cell_high]),
+            np.array([box.hidden_low, box.hidden_high]),
+        )
+        lows, highs = gru.slopes(system, *limits)
+        return (highs + lows) / 2, (highs - lows) / 2 + 1e-12
     gates = gates_of(system, box.hidden_low, box.hidden_high)
     nearest, farthest = (
         np.clip(0 * gates.low, gates.low, gates.high),

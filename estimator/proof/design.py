@@ -58,10 +58,10 @@ def prove(
     pushed = system.disturbance and system.disturbance.cells is not None
     box = whole_space(system) if pushed else reach(system)
     condition = condition_of(system, box)
-    if obstacle := hopeless(system, box, condition):
+    if not system.is_gru and (obstacle := hopeless(system, box, condition)):
         return obstacle
 
-    half = (box.cell_high - box.cell_low) / 2
+    half = (box.hidden_high - box.hidden_low if system.is_gru else box.cell_high - box.cell_low) / 2
     cost = BoundCost(half, gate_error(system, box), noise)
     solve = _with_scs if solver == "scs" else _with_descent
     alone = condition_of(replace(system, disturbance=None), box)

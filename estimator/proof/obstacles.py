@@ -9,6 +9,7 @@ from estimator.proof.scalings import Candidate, scaled_matrix
 from estimator.proof.system import Array, System, sigmoid
 
 GATES = ("input gate", "forget gate", "cell gate", "output gate")
+GRU_GATES: tuple[str, ...] = ("reset gate", "update gate", "new gate")
 LONG_MEMORY = 0.99  # a forget gate above this is the cause, whichever path carries the error
 
 
@@ -38,7 +39,8 @@ def stalled(system: System, box: Box, condition: Condition, best: Candidate) -> 
     """The obstacle that a search met: where the worst direction of its `best` point runs."""
     left, norms, _ = np.linalg.svd(scaled_matrix(condition, best), full_matrices=False)
     energy = left[:, 0] ** 2
-    shares = energy[condition.order :].reshape(7, -1)[[4, 5, 6, 0]]  # what enters i, f, g and o
+    entering = [2, 4, 1] if system.is_gru else [4, 5, 6, 0]  # r, z and n; or i, f, g and o
+    shares = energy[condition.order :].reshape(7, -1)[entering]
     shares = shares / (shares.sum(0) + 1e-30) * energy[: system.units]  # weighed by its own error
     return _blame(system, box, shares, f"{norms[0]:.4g} times, with the best gain found")
 
@@ -46,9 +48,12 @@ def stalled(system: System, box: Box, condition: Condition, best: Candidate) -> 
 def _blame(system: System, box: Box, shares: Array, excess: str) -> Obstacle:
     """Name the largest of `shares` (gates, n)."""
     gate, neuron = np.unravel_index(shares.argmax(), shares.shape)
-    leak = sigmoid(-gates_of(system, box.hidden_low, box.hidden_high).high[1, neuron])
-    if leak < 1 - LONG_MEMORY:
-        cause = f"the forget gate of neuron {neuron} can come within {leak:.1g} of 1"
+    if system.is_gru:
+        names, memory = GRU_GATES, box.cell_high[system.units + neuron]
     else:
-        cause = f"the {GATES[gate]} of neuron {neuron} passes on too much error"
+        names, memory = GATES, gates_of(system, box.hidden_low, box.hidden_high).high[1, neuron]
+    if (leak := sigmoid(-memory)) < 1 - LONG_MEMORY:
+        cause = f"the {names[1]} of neuron {neuron} can come within {leak:.1g} of 1"
+    else:
+        cause = f"the {names[gate]} of neuron {neuron} passes on too much error"
     return Obstacle(f"{cause} (the worst case amplifies an error {excess})")

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from estimator.proof.box import Box, gates_of
+from estimator.proof.gru import product
 from estimator.proof.system import CELL_ROUNDING, Array, System, sigmoid
 
 WILDEST = 1e9  # c grows by less than 1 a row, and in float32 it stops at 2²⁴
@@ -27,9 +28,9 @@ def run_in(system: System, box: Box, inputs: Array, input_error: Array, cells: A
         now = replace(system, input_low=row - input_error, input_high=row + input_error)
         gates = gates_of(now, *hidden)
         i, f, g, o = np.stack([gates.low, gates.high], axis=1)
-        cell = _product(sigmoid(f), cell) + _product(sigmoid(i), np.tanh(g))
+        cell = product(sigmoid(f), cell) + product(sigmoid(i), np.tanh(g))
         cell += CELL_ROUNDING * (1 + abs(cell)) * [[-1], [1]]
-        hidden = _product(sigmoid(o), np.tanh(cell))
+        hidden = product(sigmoid(o), np.tanh(cell))
         corners = np.array([*cell, box.cell_low, box.cell_high])
         bounds.append(np.linalg.norm(abs(corners - estimate).max(axis=0)))
         if _within(cell, box.cell_low, box.cell_high) and _within(
@@ -37,12 +38,6 @@ def run_in(system: System, box: Box, inputs: Array, input_error: Array, cells: A
         ):
             break
     return np.array(bounds)
-
-
-def _product(left: Array, right: Array) -> Array:
-    """The interval (2, n) of a product of two intervals."""
-    corners = left[:, None] * right[None]
-    return np.array([corners.min(axis=(0, 1)), corners.max(axis=(0, 1))])
 
 
 def _within(interval: Array, low: Array, high: Array) -> bool:

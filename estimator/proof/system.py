@@ -1,4 +1,4 @@
-"""What a proof speaks of: one LSTM layer, its measurement, and the range of its inputs."""
+"""What a proof speaks of: one recurrent layer, its measurement, and the range of its inputs."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -26,13 +26,14 @@ class LinearBlock:
 
 @dataclass(frozen=True, eq=False)
 class System:
-    """An LSTM of n units with m inputs and p measurements, in the network's own units.
+    """An LSTM or GRU of n units with m inputs and p measurements, in the network's own units.
 
         (a_i, a_f, a_g, a_o) = W u + U h + b        PyTorch's order of gates
         c⁺ = σ(a_f) c + σ(a_i) tanh(a_g)            h⁺ = σ(a_o) tanh(c⁺)
         y = D c  if `on_cell`, else  C h
 
-    A bias or a known input added to y cancels in the residual, so neither appears here.
+    A bias or a known input added to y cancels in the residual, so neither appears here. With
+    `reset_bias` it is a GRU, whose gates r, z and n have 3n rows in all: see `gru.py`.
     """
 
     input_weight: Array  # W (4n, m)
@@ -43,6 +44,12 @@ class System:
     input_low: Array  # (m,)
     input_high: Array  # (m,)
     disturbance: LinearBlock | None = None
+    reset_bias: Array | None = None  # b′ (n,), the part of n's bias that PyTorch's r multiplies
+    reset_first: bool | None = None  # r multiplies h, not U_n h + b′
+
+    @property
+    def is_gru(self) -> bool:
+        return self.reset_bias is not None
 
     @property
     def units(self) -> int:
@@ -64,15 +71,17 @@ class System:
 
     def validate(self) -> None:
         """Refuse arrays that do not fit together, or that a proof cannot rest on."""
-        n, m, p = np.size(self.bias) // 4, np.size(self.input_low), len(self.measurement)
+        gates = 3 if self.is_gru else 4
+        n, m, p = np.size(self.bias) // gates, np.size(self.input_low), len(self.measurement)
         shapes = {
-            "input_weight": (4 * n, m),
-            "recurrent_weight": (4 * n, n),
-            "bias": (4 * n,),
+            "input_weight": (gates * n, m),
+            "recurrent_weight": (gates * n, n),
+            "bias": (gates * n,),
             "measurement": (p, n),
             "input_low": (m,),
             "input_high": (m,),
         }
+        shapes |= {"reset_bias": (n,)} if self.is_gru else {}
         if block := self.disturbance:
             q = len(block.dynamics)
             shapes |= {"dynamics": (q, q), "output": (p, q)}
