@@ -11,9 +11,10 @@ from estimator.nn.network import Floats, Network, Record
 from estimator.observers.observer import Observer
 from estimator.observers.watch import ALARMS, DISARMING, NEVER, OUTLIER, SPANS, Watch
 
-LEVEL = 0.96  # a little over 95%, since the model has seen most of these rows
+LEVEL = 0.955
 HORIZON = 200  # the widths of longer forecasts are those of this one
-MARGIN = 2.0  # a limit is this many times the largest value on the log
+MARGINS = (2.0, 3.5, 4.5)  # times the largest residual on the log, and its largest mean by span
+OPTIMISM = 1.7, 0.08  # see `calibrated`
 FAR = 3.0  # spans of an output: no reading that is so far off is a measurement
 LEAST = 1e-3  # of that span: no residual is expected to stay below it
 RESTARTS, LONGEST_STARTUP = 24, 1000
@@ -31,12 +32,16 @@ class Alarm:
     kind: str  # outlier, stuck, bias or drift
 
 
-def calibrated(observer: Observer, records: Sequence[Record], *, skips: bool = True) -> Observer:
+def calibrated(
+    observer: Observer, records: Sequence[Record], *, fitted: bool = True, skips: bool = True
+) -> Observer:
     """The observer with intervals and alarms.
 
     Args:
         observer: One for the plant that made `records`.
         records: Logs of (inputs, outputs) in the plant's units, with no fault in them.
+        fitted: The network was fitted to them, so it will do worse on others. Intervals h rows
+            ahead are then wider by the share 1.7 h^¼ min(weights / readings, 0.08).
         skips: Whether it may skip outliers. If not, its estimates stay exactly as they were.
     """
     network = observer.network
@@ -62,10 +67,20 @@ def calibrated(observer: Observer, records: Sequence[Record], *, skips: bool = T
     drift = np.full(network.outputs, NEVER)
     if network.disturbance:
         integrators = settled([run.disturbances for run in runs])[:, : network.outputs]
-        drift = np.maximum(MARGIN * abs(integrators).max(axis=0), gate)
+        drift = np.maximum(MARGINS[-1] * abs(integrators).max(axis=0), gate)
     widths = _widths(bare, logs, firsts) / scale
-    startup = _startup(bare, logs[0], residuals[0], firsts[0], np.min(bias, axis=0) / MARGIN)
-    watch = Watch(widths, startup, gap, gate, FAR * span / scale, np.array(bias), drift, stuck)
+    startup = _startup(bare, logs[0], residuals[0], firsts[0], bias[-1] / 2)
+    if fitted:
+        readings = sum(np.isfinite(y).sum() for _, y in records)
+        share = OPTIMISM[0] * min(Observer(network).cost / max(readings, 1), OPTIMISM[1])
+        widths *= 1 + share * np.arange(1, len(widths) + 1)[:, None] ** 0.25
+    low, high = np.quantile(settled([run.states for run in runs]), [0, 1], axis=0)
+    visited = np.array([low, high]) + np.outer(
+        [-1, 1], np.maximum(0.05 * np.mean(high - low) - (high - low), 1e-9)
+    )
+    watch = Watch(
+        widths, startup, gap, gate, FAR * span / scale, np.array(bias), drift, stuck, visited
+    )
     never = np.full(network.outputs, NEVER)
     return Observer(
         network, observer.gain, watch if skips else replace(watch, gate=never, far=never)
@@ -128,9 +143,9 @@ def _limits(residual: Floats, readings: Floats, least: float) -> list[float]:
     runs = np.diff(np.flatnonzero(np.r_[True, np.diff(readings) != 0, True]))
     noisy = runs.mean() < 1.5 and residual.std() > least / 10
     means = [np.convolve(residual, (1 - 1 / n) ** np.arange(8 * n) / n) for n in SPANS]
-    gate, *bias = (MARGIN * max(abs(part).max(), least) for part in (residual, *means))
+    gate, *bias = MARGINS * np.maximum([abs(part).max() for part in (residual, *means)], least)
     gap = np.quantile(np.diff(rows) - 1, 0.95)
-    return [gap, gate, 10 + MARGIN * runs.max() if noisy else NEVER, *bias]
+    return [gap, gate, 10 + 2 * runs.max() if noisy else NEVER, *bias]
 
 
 def _widths(observer: Observer, logs: Sequence[Record], firsts: Sequence[int]) -> Floats:

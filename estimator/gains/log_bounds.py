@@ -1,7 +1,10 @@
 """The error bound of a proved observer along recorded logs, in the plant's units.
 
-An observer with a disturbance is bounded through the open loop's proof, which no offset on the
-outputs can touch: ‖c − ĉ‖ ≤ ‖c − c̃‖ + ‖c̃ − ĉ‖, where c̃ is the network's own run from zero.
+An observer with a disturbance is bounded through a proved one without, whose estimate is c̃:
+
+    ‖c − ĉ‖ ≤ ‖c − c̃‖ + ‖c̃ − ĉ‖.
+
+Where the disturbance is on the outputs alone, c̃ is the open loop's, which no offset can touch.
 """
 
 from collections.abc import Sequence
@@ -10,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from estimator.nn.network import Floats, Network, Record
+from estimator.nn.network import Floats, Record
 from estimator.observers.observer import Estimates, Observer
-from estimator.observers.proving import proof_system
+from estimator.observers.proving import proof_system, prove_network
 from estimator.observers.watch import OUTLIER
-from estimator.proof import Certificate, ErrorBound, reach, written_rounding
+from estimator.proof import Certificate, ErrorBound, Obstacle, written_rounding
 from estimator.proof.run_in import MOST_ROWS, run_in
 
 
@@ -41,19 +44,15 @@ def error_bounds(
     observer: Observer, records: Sequence[Record], runs: Sequence[Estimates], premises: Premises
 ) -> Bounds:
     """The bound on every row of the logs, for an observer that is proved."""
-    network, proof = observer.network, observer.certificate
-    without = "an offset may hide the state, as the network has no proof with K = 0"
-    if not network.plain_lstm:
-        proof, without = None, "the bound is derived for one plain LSTM layer"
-    elif proof and network.disturbance:
-        proof = _open_loop(network, proof)
+    network, stops, early = observer.network, [], 0
+    reference = _reference(observer, premises.noise_bound)
     values: list[Floats] = []
-    stops, early = [], 0
     for log, run in zip(records, runs, strict=True):
         part = np.full(len(log[0]), np.nan)
-        reason: str | None = without
-        if proof:
-            reason, rows = _along(observer, proof, log, run, premises, part[network.history :])
+        if isinstance(reference, Obstacle):
+            reason: str | None = reference.reason
+        else:
+            reason, rows = _along(observer, reference, log, run, premises, part[network.history :])
             early += rows
         if reason:
             row = sum(map(len, values)) + network.history + np.isfinite(part).sum()
@@ -91,10 +90,11 @@ def _along(
     stop = int(np.r_[np.any([*ends.values()], axis=0), True].argmax())
     reason = next((text for text, rows in ends.items() if rows[stop : stop + 1].any()), None)
 
-    offset = observer.network.disturbance is not None
-    proved = Observer(network).run(inputs) if offset else run
+    offset = observer.network.disturbance is not None and not proof.gain.any()
+    outputs, proved = np.where(run.alarms == OUTLIER, np.nan, outputs), run
+    if observer.network.disturbance:
+        proved = Observer(network, proof).run(inputs, outputs)
     residuals = (outputs - proved.predictions) / network.output_scaling.scale
-    residuals[run.alarms == OUTLIER] = np.nan
     features, residuals = features[first:stop], residuals[first:stop]
     cells, estimates = (x.states[first:stop, : network.cells] for x in (proved, run))
     early = np.empty(0)
@@ -112,15 +112,22 @@ def _along(
     return bound.stopped or reason, len(early)
 
 
-def _open_loop(network: Network, proof: Certificate) -> Certificate | None:
-    """The certificate's part for the network alone, with K = 0."""
-    if not proof.open_loop:
-        return None
-    system = proof_system(replace(network, disturbance=None), proof.input_low, proof.input_high)
-    box = proof.box
-    if network.disturbance and network.disturbance.cells is not None:
-        box = reach(system)  # its own clips nothing, and c acts on no slope that the proof uses
-    return replace(proof, gain=0 * proof.gain[: network.cells], evidence=proof.open_loop, box=box)
+def _reference(observer: Observer, noise_bound: Floats) -> Certificate | Obstacle:
+    """The proof of an observer of the network alone."""
+    network, proof = observer.network, observer.certificate
+    if not (proof and network.plain_lstm):
+        return Obstacle("the bound is derived for one plain LSTM layer")
+    if not network.disturbance:
+        return proof
+    gain = proof.gain[: network.cells] * (network.disturbance.cells is not None)
+    reach, noise = (
+        np.array([proof.input_low, proof.input_high]),
+        noise_bound / network.output_scaling.scale,
+    )
+    outcome = prove_network(replace(network, disturbance=None), reach, noise=noise, gain=gain)
+    if isinstance(outcome, Obstacle):
+        return Obstacle(f"without its disturbance, {outcome.reason}")
+    return outcome
 
 
 def _outside(proof: Certificate, features: Floats, margin: Floats | float) -> Any:

@@ -76,9 +76,7 @@ def step(
     residual = xp.where(measured, y - prediction, 0.0) / network.output_scaling.scale
     if watch:
         reading = network.output_scaling.to_network(y)
-        integrators = after["state"][:, network.size : network.size + network.outputs]
-        integrators = integrators if network.disturbance else xp.zeros_like(y)
-        measured, changes = watch.screen(xp, memory, u, reading, residual, integrators)
+        measured, changes = watch.screen(xp, memory, u, reading, residual, after["state"])
         after, residual = after | changes, xp.where(measured, residual, 0.0)
     row = Row(features, after["state"], residual, measured)
     return after | gain.update(xp, network, memory, row), prediction

@@ -1,10 +1,15 @@
 """`bound` rests on what the user stated, and on nothing that a log only seems to show."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from estimator import Observer, read_network, track
 from estimator.gains.trials import state_error
+from estimator.nn.network import Disturbance
+from estimator.nn.weights import state_dict
+from estimator.observers.proving import prove_network
 
 
 @pytest.fixture(scope="module")
@@ -77,3 +82,13 @@ def test_a_marker_is_a_missing_reading_and_a_missing_input_ends_the_bound(networ
     tracking = track(network, inputs, outputs, noise_bound=1e-3)
     assert (state_error(network, states, tracking.states) <= tracking.bound)[:390].all()
     assert tracking.bound_stopped == "row 390: an input is missing"
+
+
+def test_a_disturbance_that_acts_on_the_cells_as_a_fits_does_is_bounded_too(network):
+    weights = state_dict(network)
+    weights["weight_hh_l0"][2:4] = 0
+    alone, gain = read_network(weights), np.array([[0.05], [0.05], [0.03]])
+    pushed = replace(alone, disturbance=Disturbance(np.eye(1), np.eye(1), gain[:2], hold=20))
+    proof = prove_network(pushed, np.array([[-1.1], [1.1]]), gain=gain)
+    inputs, outputs, states = recorded(alone, before=30.0)
+    assert_bounded(track(Observer(pushed, proof), inputs, outputs, noise_bound=1e-3), states, 0.05)

@@ -62,10 +62,10 @@ def test_each_fault_raises_its_alarm_and_a_healthy_log_none(observer, network):
     assert not observer.run(inputs, outputs).alarms.any()
     rows = np.arange(5000)
     faults = {
-        "bias": (outputs + 4 * NOISE * (rows >= 500), 30),
+        "bias": (outputs + 7 * NOISE * (rows >= 500), 30),
         "stuck": (np.where(rows >= 500, outputs[500], outputs), 20),
         "outlier": (outputs + 3 * (rows == 500), 0),
-        "drift": (outputs + 3e-4 * (rows - 500).clip(0), 4000),
+        "drift": (outputs + 5e-4 * (rows - 500).clip(0), 4000),
     }
     for kind, (readings, delay) in faults.items():
         first = alarms_in(observer.run(inputs, readings).alarms)[0]
