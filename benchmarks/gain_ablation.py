@@ -23,20 +23,10 @@ SEEDS = 101, 102
 MODULES = "copies", "startup", "design"  # in the order in which they import each other
 START_UP = {
     "Another seed": ("default_rng([self.seed, ", "default_rng([self.seed, 9, "),
-    "Inputs not varied": ("VARIETY = 0.35", "VARIETY = 0.0"),
-    "No more variety on short logs": ("SHORT = 400", "SHORT = 0"),
-    "No jumps in the log": ("STRETCH = 300", "STRETCH = 1e9"),
+    "Inputs not varied": ("variety: float = 0.35", "variety: float = 0.0"),
     "No copy from a random state": ("wild=0.25", "wild=0.0"),
     "No move on the first row": ("phi * (row == first)[:, None]", "phi * 0"),
     "Plain least squares": ("1 / (squares + np.median(squares) + 1e-20)", "1 + 0 * squares"),
-    "Basis blind to the gates": (
-        "@ view\n",
-        "@ (view := view * (np.arange(view.shape[1]) < size + network.width))\n",
-    ),
-    "Basis not along the main axes": (
-        "main @ rng.normal(size=(main.shape[1], count))",
-        "rng.normal(size=(len(main), count))",
-    ),
     "A constant basis": ("    return mixing\n", "    return mixing * (np.arange(count) == 0)\n"),
     "16 basis functions": ("BASIS = 32", "BASIS = 16"),
     "24 stages": ("STAGES = 64", "STAGES = 24"),
@@ -102,12 +92,12 @@ def rows(variants, score, cases, words):
         found = [[[*score(design, *case, seed)] for seed in SEEDS] for _, *case in cases]
         return np.log([each for each in found if each[0]]).mean(axis=1)
 
-    whole = scores("", "")
-    for name, edit in variants.items():
-        if not words or any(word in name for word in words):
-            change = scores(*edit) - whole
-            pairs = np.exp([change.mean(axis=0), change.max(axis=0)]).T
-            yield name, *(f"{mean:.2f} ({worst:.2f})" for mean, worst in pairs)
+    chosen = {k: edit for k, edit in variants.items() if not words or any(w in k for w in words)}
+    whole = scores("", "") if chosen else None
+    for name, edit in chosen.items():
+        change = scores(*edit) - whole
+        pairs = np.exp([change.mean(axis=0), change.max(axis=0)]).T
+        yield name, *(f"{mean:.2f} ({worst:.2f})" for mean, worst in pairs)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Gains designed from data, beside a well-tuned Kalman filter, the open loop, torch and filterpy.
 
-    python benchmarks/observers.py DATA [--part states|forecasts|loop|proofs]
+    python benchmarks/observers.py DATA [--part states|imported|forecasts|loop|limits|proofs]
 
 DATA holds networks/*.npz, each with a .csv of inputs and outputs. The part `proofs` runs
 benchmarks/proofs.py. Times are CPU seconds, so set OMP_NUM_THREADS=1.
@@ -8,6 +8,7 @@ benchmarks/proofs.py. Times are CPU seconds, so set OMP_NUM_THREADS=1.
 
 import argparse
 import itertools
+import resource
 import subprocess
 import sys
 import time
@@ -16,7 +17,8 @@ from pathlib import Path
 import numpy as np
 import torch
 from filterpy.kalman import ExtendedKalmanFilter
-from proofs import table
+from proofs import table, timed
+from torch import nn
 
 from estimator import Observer, read_network, track
 from estimator.gains.assessment import design_rows
@@ -49,6 +51,53 @@ def seconds(function, *arguments, repeats=1):
 def state_rows(data, seed):
     for name, network, inputs, _ in networks(data):
         yield name, *compare_states(network, inputs, seed)
+
+
+class Wrapped(nn.Module):
+    """Layers around recurrent cores, whose forget or update gates hold on as trained ones do."""
+
+    def __init__(self, before, cores, after):
+        super().__init__()
+        self.before, self.after = nn.Sequential(*before), nn.Sequential(*after)
+        self.cores = nn.ModuleList(cores)
+        for core in cores:
+            core.weight_ih_l0.data *= 3
+            core.weight_hh_l0.data *= 1.5
+            core.bias_ih_l0.data[core.hidden_size : 2 * core.hidden_size] += 2
+
+    def forward(self, x):
+        x = self.before(x)
+        for core in self.cores:
+            x = core(x)[0]
+        return self.after(x)
+
+
+def imported_rows(seed):
+    torch.manual_seed(seed)
+    shapes = {
+        "MLP head": ([], [nn.LSTM(2, 16)], [nn.Linear(16, 16), nn.ReLU(), nn.Linear(16, 1)]),
+        "Input layer": ([nn.Linear(2, 8), nn.Tanh()], [nn.LSTM(8, 16)], [nn.Linear(16, 1)]),
+        "Layer norm": ([], [nn.LSTM(2, 8)], [nn.LayerNorm(8), nn.Linear(8, 1)]),
+        "LSTM, then GRU": ([], [nn.LSTM(2, 12), nn.GRU(12, 8)], [nn.Linear(8, 1)]),
+    }
+    inputs = np.random.default_rng(seed).uniform(-1, 1, (600, 2)).repeat(5, axis=0)
+    for name, parts in shapes.items():
+        yield name, *compare_states(read_network(Wrapped(*parts)), inputs, seed)
+
+
+def limit_rows(seed):
+    """`track` on 2,000 rows. The peak memory is the process's so far."""
+    cases = (1, 128, 1, 1), (1, 256, 1, 0.1), (1, 512, 1, 1), (2048, 8, 1, 1), (4, 128, 128, 1)
+    for inputs, units, outputs, scale in cases:
+        torch.manual_seed(seed)
+        parts = {"core": nn.LSTM(inputs, units), "head": nn.Linear(units, outputs)}
+        parts["core"].weight_hh_l0.data *= scale
+        network, rng = read_network(nn.ModuleDict(parts)), np.random.default_rng(seed)
+        u = rng.uniform(-1, 1, (2000, inputs))
+        y = Observer(network).run(u).predictions + rng.normal(0, 1e-3, (2000, outputs))
+        tracking, spent = timed(track, network, u, y)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+        yield inputs, units, outputs, tracking.guarantee, f"{spent:.0f}", f"{peak:.1f}"
 
 
 def compare_states(network, inputs, seed):
@@ -184,14 +233,22 @@ def compare_speed(network, inputs, outputs, seed):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="public data, holding networks/*.npz")
-    parser.add_argument("--part", choices=["states", "forecasts", "loop", "proofs"])
+    parser.add_argument(
+        "--part", choices=["states", "imported", "forecasts", "loop", "limits", "proofs"]
+    )
     parser.add_argument("--seed", type=int, default=7)
     arguments = parser.parse_args()
     given = arguments.data, arguments.seed
     Observer(read_network(torch.nn.LSTM(1, 1))).step(0.0)  # compile before anything is timed
+    ratios = "Over the EKF's", "Over the open loop's", "A row, µs", "Over the EKF's"
     if arguments.part in (None, "states"):
-        ratios = "Over the EKF's", "Over the open loop's", "A row, µs", "Over the EKF's"
         table(("Network", "State error", *ratios, "Design, s"), state_rows(*given))
+    if arguments.part in (None, "imported"):
+        table(("Network", "State error", *ratios, "Design, s"), imported_rows(arguments.seed))
+    if arguments.part in (None, "limits"):
+        table(
+            ("Inputs", "Units", "Outputs", "Guarantee", "Seconds", "GB"), limit_rows(arguments.seed)
+        )
     if arguments.part in (None, "forecasts"):
         ahead = [f"{who}, {rows}" for who in ("Gain", "EKF") for rows in ("1", "5", "worst")]
         table(("Network", "Open loop's RMSE", *ahead), forecast_rows(*given))

@@ -12,6 +12,7 @@ _MODULES: dict[str, str] = {
     "Observer": "observers.observer",
     "Tracking": "gains.tracker",
     "fit": "fitting.fit",
+    "fit_twin": "fitting.twin",
     "load": "observers.storage",
     "read_network": "nn.weights",
     "to_casadi": "observers.export",

@@ -17,16 +17,10 @@ class PaperOptions(Options):
 
 
 @dataclass
-class TrackOptions(DataOptions):
-    """Options of `lstm_track`."""
+class ModelOptions(DataOptions):
+    """Options that name a trained network."""
 
     model: str | None = option(None, ".onnx, a state dict (.pt, .safetensors, .npz, .json), a run")
-    observer: str | None = option(None, "gain, ekf or open_loop; by default gain, or the run's own")
-    prove: bool = option(True, "look for a proved gain first; false designs one from the data")
-    input_range: str | None = option(None, "the inputs never leave it, before the log too: -1,1")
-    noise_bound: str | None = option(None, "the largest measurement error, for `bound`")
-    input_error: str | None = option(None, "the same for inputs; by default a step of their digits")
-    disturbance: bool | None = option(None, "estimate offsets; by default yes, if no noise_bound")
     cells: str | None = option(None, "measure these cell states, such as 0, in place of the head")
     D: str | None = option(None, "measure y = D c, such as [[1,0,0]], in place of the head")
     input_mean: str | None = option(None, "the network was trained on (u - mean) / scale")
@@ -37,6 +31,25 @@ class TrackOptions(DataOptions):
     skip: str | None = option(None, "add the scaled input to the output: true, false or a matrix")
     window: int | None = option(None, "it was trained on this many rows, to give the last output")
     plain: bool = option(False, "where a state dict leaves it open: just layers and a linear head")
+
+
+@dataclass
+class TrackOptions(ModelOptions):
+    """Options of `lstm_track`."""
+
+    observer: str | None = option(None, "gain, ekf or open_loop; by default gain, or the run's own")
+    prove: bool = option(True, "look for a proved gain first; false designs one from the data")
+    input_range: str | None = option(None, "the inputs never leave it, before the log too: -1,1")
+    noise_bound: str | None = option(None, "the largest measurement error, for `bound`")
+    input_error: str | None = option(None, "the same for inputs; by default a step of their digits")
+    disturbance: bool | None = option(None, "estimate offsets; by default yes, if no noise_bound")
+
+
+@dataclass
+class TwinOptions(ModelOptions):
+    """Options of `lstm_twin`."""
+
+    units: int | None = option(None, "the twin's size; by default chosen by validation")
 
 
 @dataclass

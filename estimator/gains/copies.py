@@ -10,9 +10,6 @@ from estimator.nn.network import Floats, Network, Record
 from estimator.observers.observer import Observer
 
 SETTLING = 500  # rows that a copy runs before it is first looked at
-STRETCH = 300  # the mean number of rows between jumps to another place in the log
-VARIETY = 0.35  # how far a stretch's size and level stray from the log's
-SHORT = 400  # a log of so few rows shows little of the inputs' range, so levels stray twice as far
 LONGEST_GAP = 12  # rows without a measurement
 
 
@@ -34,27 +31,28 @@ def run_copies(
     count: int,
     rows: int,
     wild: float,
+    variety: float = 0.35,
 ) -> Copies:
-    """Run `count` copies. The share `wild` of them starts from a random state, not from zero.
+    """Run `count` copies, each on the logs' inputs from a random row on, round and round.
 
-    Those can settle where a run from zero never does, as a bistable neuron would.
+    `variety` is how far the size and the level of a copy's inputs stray from the log's. The share
+    `wild` of the copies starts from a random state, and may so settle where a run from zero never
+    does, as a bistable neuron would.
     """
     inputs, outputs = (
         np.vstack(part) if len(part) > 1 else part[0] for part in zip(*records, strict=True)
     )
-    total, mean = SETTLING + rows, inputs.mean(axis=0)
-    places, stretches = _wander(len(inputs), (count, total), rng)
-    sizes = np.exp(VARIETY * rng.normal(size=(stretches.max() + 1, 1)))
-    stray = VARIETY * (1 + SHORT / max(len(inputs), 50)) * rng.normal(size=sizes.shape)
-    levels = stray * (rng.choice(inputs, len(sizes)) - mean)
-
+    mean = inputs.mean(axis=0)
+    places = (rng.integers(len(inputs), size=(count, 1)) + np.arange(SETTLING + rows)) % len(inputs)
+    sizes = np.exp(variety * rng.normal(size=count))
+    levels = mean + variety * rng.normal(size=(count, 1)) * (rng.choice(inputs, count) - mean)
     starts = _random_states(network, count, rng) * (np.arange(count) < wild * count)[:, None]
     plant = Observer(network)
     shapes = network.inputs, network.size, network.outputs
     parts = [np.empty((count, rows, width)) for width in shapes]
-    for k, (place, stretch, start) in enumerate(zip(places, stretches, starts, strict=True)):
-        drive = mean + levels[stretch] + sizes[stretch] * (inputs[place] - mean)
-        run = plant.run(drive, start=start)
+    for k in range(count):
+        drive = levels[k] + sizes[k] * (inputs[places[k]] - mean)
+        run = plant.run(drive, start=starts[k])
         for part, values in zip(parts, (drive, run.states, run.predictions), strict=True):
             part[k] = values[SETTLING:]
     return Copies(parts[0], parts[1], parts[2], _bridge(~np.isnan(outputs), places[:, SETTLING:]))
@@ -77,17 +75,6 @@ def simulated_log(
 def _random_states(network: Network, count: int, rng: np.random.Generator) -> Floats:
     reach = np.where(np.arange(network.size) < network.cells, 3.0, 1.0)
     return rng.uniform(-reach, reach, (count, network.size))
-
-
-def _wander(
-    length: int, shape: tuple[int, int], rng: np.random.Generator
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Rows of the log, read in order but for random jumps, and the number of each stretch."""
-    jumps = rng.random(shape) < 1 / STRETCH
-    jumps[:, 0] = True
-    stretches = jumps.cumsum().reshape(shape) - 1
-    shifts = rng.integers(length, size=stretches.max() + 1)
-    return (shifts[stretches] + np.arange(shape[1])) % length, stretches
 
 
 def _bridge(present: NDArray[np.bool_], places: NDArray[np.int64]) -> NDArray[np.bool_]:

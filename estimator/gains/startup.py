@@ -48,7 +48,9 @@ def design_startup(
     everyone, row = np.arange(samples), first - 1
     start = np.median(copies.states[copy, row], axis=0)
     limits = np.array([copies.states.min(axis=(0, 1)), copies.states.max(axis=(0, 1))])
-    mixing = _mixing(network, copies.states[copy, first], features(everyone, first), rng)
+    mixing = _mixing(
+        network, np.hstack([copies.states[copy, first], features(everyone, first)]), rng
+    )
     estimate, stages = np.tile(start, (samples, 1)), []
     for stage in monitor.progress(range(STAGES), "gain"):
         waiting = everyone
@@ -92,25 +94,14 @@ def _robust_regression(terms: Floats, targets: Floats) -> Floats:
     return solution
 
 
-def _mixing(network: Network, states: Floats, features: Floats, rng: np.random.Generator) -> Floats:
-    """Random ridge functions along the main axes of the state and the gates, and a constant."""
-    size, first = network.size, network.layers[0]
+def _mixing(network: Network, points: Floats, rng: np.random.Generator) -> Floats:
+    """Random ridge functions of the standardised (state, features), and a constant."""
     count = int(np.clip(TERMS // network.outputs, 2, BASIS))
-    direct = not network.graph or network.graph.operations[0].kind == "layer"
-    from_features = first.weight_ih.T if direct else np.eye(network.width, len(first.weight_hh))
-    view = np.zeros((size + network.width, size + len(first.weight_hh)))
-    view[:size, :size] = np.eye(size)
-    view[network.cells :][: first.hidden, size:] = first.weight_hh.T
-    view[size:, size:] = from_features
-    points = np.hstack([states, features]) @ view
     mean, deviation = points.mean(axis=0), points.std(axis=0)
     deviation = np.maximum(deviation, 1e-3 * deviation.max() + 1e-6)
-    standard = (points - mean) / deviation
-    _, spreads, axes = np.linalg.svd(standard[:500] / np.sqrt(500), full_matrices=False)
-    main = axes[:count].T / np.sqrt(np.maximum(spreads[:count], 0.1))
-    directions = main @ rng.normal(size=(main.shape[1], count))
-    directions *= 0.6 / np.maximum((standard @ directions).std(axis=0), 1e-2) / deviation[:, None]
-    mixing = np.vstack([view @ directions, 0.7 * rng.normal(size=count) - mean @ directions])
+    directions = rng.normal(size=(len(mean), count)) / deviation[:, None]
+    directions *= 0.6 / np.maximum((points @ directions).std(axis=0), 1e-2)
+    mixing = np.vstack([directions, 0.7 * rng.normal(size=count) - mean @ directions])
     mixing[:, 0], mixing[-1, 0] = 0.0, 20.0  # tanh 20 = 1
     return mixing
 

@@ -1,8 +1,5 @@
 """`lstm_track`: read a network and a log, track the state, and write what was found."""
 
-import json
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,36 +8,34 @@ from estimator.gains.copies import simulated_log
 from estimator.gains.plots import comparison_figure, states_figure
 from estimator.gains.tracker import Tracking, track
 from estimator.jobs.log_figure import log_figure
+from estimator.jobs.model_options import logs_for, numbered, numbers, read_model
 from estimator.jobs.track_report import report, times_of
 from estimator.nn.network import Floats, Network
 from estimator.nn.records import checked_range
-from estimator.nn.weights import read_network, state_dict
 from estimator.observers import storage
 from estimator.observers.observer import Observer
 from estimator.options import TrackOptions
 from estimator.proof.system import checked_limits
 from rnnlab.errors import InputError
-from rnnlab.logs import Log, read_logs
-from rnnlab.options import parse_numbers
+from rnnlab.logs import Log
 from rnnlab.run import Report, Run
 
 SIMULATED_ROWS = 1000
-_MODEL_OPTIONS = ("cells", "D", "input_mean", "input_scale", "output_mean", "output_scale")
 
 
 def run(options: TrackOptions, run: Run) -> Report:
     """Track the log in `data=`, or else a simulated copy of the network."""
-    model = _read_model(options)
+    model = read_model(options)
     network = model.network if isinstance(model, Observer) else model
-    input_range, noise_bound = _numbers(options, "input_range"), _numbers(options, "noise_bound")
-    input_error, disturbance = _numbers(options, "input_error"), options.disturbance
+    input_range, noise_bound = numbers(options, "input_range"), numbers(options, "noise_bound")
+    input_error, disturbance = numbers(options, "input_error"), options.disturbance
     if options.data is None:  # what a log leaves open is known of a simulated copy
         drive = _simulated_range(model) if input_range is None else input_range
         logs, truth = _simulate(options, network, drive, noise_bound)
         input_range, input_error = drive, np.zeros(1)
         disturbance = bool(network.disturbance) if disturbance is None else disturbance
     else:
-        logs, truth = _read_logs(options, network), None
+        logs, truth = logs_for(options, network), None
     inputs, outputs = np.vstack([x.inputs for x in logs]), np.vstack([x.outputs for x in logs])
     lengths = [len(log.inputs) for log in logs]
     tracking = track(
@@ -79,73 +74,6 @@ def run(options: TrackOptions, run: Run) -> Report:
     return report(tracking, logs, truth)
 
 
-def _numbers(options: TrackOptions, name: str) -> Floats | None:
-    text = getattr(options, name)
-    return None if text is None else parse_numbers(text, name)
-
-
-def _read_model(options: TrackOptions) -> Network | Observer:
-    """The network in a file; or a run's observer, unless the options change its network."""
-    if options.model is None:
-        raise InputError("lstm_track needs model=, a state dict or the folder of an earlier run")
-    changes: dict[str, Any] = {name: _numbers(options, name) for name in _MODEL_OPTIONS}
-    flag = {"true": True, "false": False}.get((options.skip or "").lower())
-    changes |= {"lags": options.lags, "skip": _numbers(options, "skip") if flag is None else flag}
-    changes |= {"window": options.window, "plain": options.plain}
-    path = Path(options.model).expanduser()
-    if not path.is_dir():
-        return read_network(path, **changes)
-    stored = storage.load(path)
-    before = state_dict(stored.network)
-    network = read_network(before, **changes)
-    after = state_dict(network)
-    same = before.keys() == after.keys() and all(
-        np.array_equal(before[k], after[k]) for k in before
-    )
-    return stored if same else network
-
-
-def _read_logs(options: TrackOptions, network: Network) -> list[Log]:
-    """The logs, with as many columns as the network has. Without outputs=, nothing is measured."""
-    earlier = _earlier_columns(options) if options.inputs is None else {}
-    logs = read_logs(
-        options.data,
-        inputs=options.inputs or earlier.get("inputs"),
-        outputs=options.outputs or earlier.get("outputs"),
-        rows=options.rows,
-        time=options.time,
-    )
-    given, features = len(logs[0].input_names), network.width
-    if given != network.inputs:
-        lagged = given and features % given == 0
-        hint = (
-            f"; if it reads earlier rows too, give lags={features // given - 1}" if lagged else ""
-        )
-        raise InputError(
-            f"the network has {network.inputs} input(s), but inputs= names {given}{hint}"
-        )
-    if not logs[0].output_names:
-        names, width = _numbered("y", network.outputs), network.outputs
-        return [
-            replace(log, output_names=names, outputs=np.full((len(log.inputs), width), np.nan))
-            for log in logs
-        ]
-    if len(logs[0].output_names) != network.outputs:
-        raise InputError(
-            f"the network has {network.outputs} output(s), but outputs= names "
-            f"{len(logs[0].output_names)}; without a linear head its output is h, unless cells= "
-            "or D= is given"
-        )
-    return logs
-
-
-def _earlier_columns(options: TrackOptions) -> dict[str, str]:
-    """The columns that the run in `model=` read."""
-    path = Path(options.model or "").expanduser() / "result.json"
-    result = json.loads(path.read_bytes()) if path.is_file() else {}
-    return {key: ",".join(result[key]) for key in ("inputs", "outputs") if result.get(key)}
-
-
 def _simulated_range(model: Network | Observer) -> Floats:
     """The range that a stored gain was made for, or else ±1 in the network's units."""
     network, gain = (model.network, model.gain) if isinstance(model, Observer) else (model, None)
@@ -172,16 +100,12 @@ def _simulate(
         rows=SIMULATED_ROWS,
         seed=options.seed,
     )
-    names = _numbered("u", network.inputs), _numbered("y", network.outputs)
+    names = numbered("u", network.inputs), numbered("y", network.outputs)
     return [Log("a simulated copy", *names, inputs, outputs)], truth
 
 
-def _numbered(letter: str, count: int) -> tuple[str, ...]:
-    return tuple(f"{letter}{k}" for k in range(count))
-
-
 def _state_columns(network: Network, states: Floats) -> dict[str, Any]:
-    names = _numbered("c", network.cells) + _numbered("h", network.size - network.cells)
+    names = numbered("c", network.cells) + numbered("h", network.size - network.cells)
     return dict(zip(names, states.T, strict=True))
 
 

@@ -56,6 +56,8 @@ def checked_range(inputs: int, input_range: ArrayLike) -> Floats:
 
 def as_floats(values: ArrayLike, name: str) -> Floats:
     """Real numbers in float64. What a masked array hides is NaN, as a missing value is."""
+    if type(values) is np.ndarray and values.dtype == np.float64:
+        return values
     try:
         if np.iscomplexobj(values):
             raise TypeError("they are complex")
