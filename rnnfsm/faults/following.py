@@ -8,26 +8,13 @@ from numpy.typing import NDArray
 from rnnfsm.inference.fit import Fit, Tables, lay_over
 from rnnfsm.inference.noise import Noise
 from rnnfsm.inference.rows import Rows, latest
-from rnnfsm.machine.mealy import UNDEFINED, Machine, positions
-from rnnlab.recording import Recording
+from rnnfsm.machine.mealy import UNDEFINED
 from rnnlab.symbols import UNKNOWN
 
 DOUBT_TO_FIND = 1e-3  # the other states' share of the belief, below which a state becomes known
 DOUBT_TO_LOSE = 1e-2  # and above which it ceases to be
+DATA = -2  # in place of a mismatch: one of several outputs that the machine allows
 FIRST_ROWS, GROWTH = 64, 4  # the noise is estimated anew each time the rows have grown so much
-
-
-def align(machine: Machine, recording: Recording, reset: bool) -> tuple[Rows, Tables]:
-    """Match symbols by their text. A last input, defined nowhere, stands for unknown ones."""
-    rows, width = Rows.of(recording, reset=True), len(machine.inputs)  # no start-up is excused
-    letters = np.append(positions(rows.input_names, machine.inputs), UNDEFINED) % (width + 1)
-    target, output = np.full((2, len(machine.states), width + 1), UNDEFINED)
-    target[:, :-1] = machine.next_state
-    output[:, :-1] = np.where(machine.defined, machine.output, UNDEFINED)
-    allows = np.pad(machine.allows(rows.output_names).T, (0, 1))
-    noise = Noise(0.05, len(machine.outputs), 1e-5)
-    tables = Tables(target, output, machine.initial if reset else None, noise, allows)
-    return replace(rows, inputs=letters[rows.inputs], input_names=(*machine.inputs, "")), tables
 
 
 def follow(rows: Rows, tables: Tables) -> tuple[NDArray[np.int32], NDArray[np.int8], Fit]:
@@ -64,4 +51,9 @@ def _known(fit: Fit) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
     }
     by_state = np.where(known & (expected != UNDEFINED), ~tables.agree(rows.outputs, expected), -1)
     mismatch = np.select(list(cases.values()), list(cases), by_state)
+    if tables.data is not None:  # unless the state is sure, any that has data might be the one
+        data = np.where(
+            fit.sure, tables.data[found.prior, rows.inputs], tables.data.max(axis=0)[rows.inputs]
+        )
+        mismatch[data & (mismatch == 0)] = DATA
     return np.where(known, found.posterior, UNDEFINED), mismatch

@@ -160,4 +160,4 @@ def _changed(rows: Rows, tables: Tables, change: Change, at: Integers | None = N
         allows = np.insert(allows, -1, np.isin(range(len(allows)), change.outputs), axis=1)
         output[change.state, -1] = allows.shape[1] - 2
     rows = replace(rows, inputs=inputs, input_names=tuple(rows.input_names[k] for k in columns))
-    return lay_over(rows, replace(tables, target=target, output=output, allows=allows))
+    return lay_over(rows, replace(tables, target=target, output=output, allows=allows, data=None))

@@ -13,8 +13,8 @@ from rnnfsm.inference.rows import Floats, Integers
 ONE_ROW = 3.5  # nats
 
 
-def transition_doubt(fit: Fit) -> Floats:
-    """(states, inputs): the odds, by the rows alone, that a target or an output is another.
+def rival_odds(fit: Fit) -> tuple[Integers, Floats]:
+    """The cells with a target, and (cells, states): the odds on each other target, by the rows.
 
     In a noisy recording one row counts for at most `ONE_ROW`: where states differ so faintly,
     the noise could as well hide a state that is missing.
@@ -22,8 +22,14 @@ def transition_doubt(fit: Fit) -> Floats:
     cells, losses = excess_losses(fit)
     if fit.flip > 0:
         losses *= min(1.0, ONE_ROW / miss_price(fit))
-    odds = np.ones(fit.tables.target.size)
-    odds[cells] = np.exp(np.minimum(-losses, 50)).sum(axis=1) - 1
+    others = np.arange(len(fit.tables)) != fit.tables.target.flat[cells][:, None]
+    return cells, np.exp(np.minimum(-losses, 50)) * others
+
+
+def transition_doubt(fit: Fit) -> Floats:
+    """(states, inputs): the odds, by the rows alone, that a target or an output is another."""
+    odds, (cells, rivals) = np.ones(fit.tables.target.size), rival_odds(fit)
+    odds[cells] = rivals.sum(axis=1)
 
     at, kinds = np.flatnonzero(fit.scored & fit.sure), len(fit.rows.output_names)
     hits = np.bincount(fit.cells[at], ~fit.misses[at], len(odds))

@@ -3,7 +3,7 @@
 length = nats to write the tables − log P(outputs | inputs, tables, noise)
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,7 @@ from rnnfsm.inference.filter import LEAK, Filtered, Model, run_filter
 from rnnfsm.inference.length import state_lengths
 from rnnfsm.inference.noise import Noise
 from rnnfsm.inference.rows import START, Floats, Integers, Mask, Rows
-from rnnfsm.machine.mealy import UNDEFINED
+from rnnfsm.machine.mealy import UNDEFINED, Machine, positions
 from rnnlab.symbols import UNKNOWN
 
 SURE = 0.99
@@ -28,6 +28,7 @@ class Tables:
     noise: Noise
     # (recorded outputs + 1, outputs + 1): which may appear as which, unless each is just itself
     allows: Mask | None = None
+    data: Mask | None = None  # (states, inputs): the output is one of several
 
     def __len__(self) -> int:
         return len(self.target)
@@ -107,6 +108,36 @@ class Fit:
         if self.tables.initial is not None:
             expected[self.rows.links == START] = self.tables.initial
         return (expected != UNDEFINED) & (expected != self.states)
+
+
+def align(machine: Machine, rows: Rows, noise: Noise) -> tuple[Rows, Tables]:
+    """Any machine as tables, and the rows in their inputs. Symbols are matched by their text.
+
+    A further input, defined nowhere, stands for unknown ones. Each pair of an input and an output
+    that some branch takes is an input of its own too. Data that has had a value only once will have
+    new ones, so it allows any output.
+    """
+    width, (state, letter, after, given, count) = len(machine.inputs), machine.branches.T
+    target, output = np.full((2, len(machine.states), width + 1), UNDEFINED)
+    target[:, :-1], data = machine.next_state, np.pad(machine.data, ((0, 0), (0, 1)))
+    output[:, :-1] = np.where(machine.defined, machine.output, UNDEFINED)
+    output[state[count == 1], letter[count == 1]] = kinds = len(machine.outputs)
+    allows = np.pad(machine.allows(rows.output_names).T, ((0, 1), (0, 2)))
+    allows[:-1, kinds] = True
+
+    pairs, column = np.unique(letter * (kinds + 1) + given, return_inverse=True)
+    columns = np.append(np.arange(width + 1), pairs // (kinds + 1))
+    target, output, data = target[:, columns], output[:, columns], data[:, columns]
+    target[state, width + 1 + column], output[state, width + 1 + column] = after, given
+    inputs = np.append(positions(rows.input_names, machine.inputs), -1)[rows.inputs] % (width + 1)
+    if len(pairs):
+        seen = np.append(positions(rows.output_names, machine.outputs), -1) % (kinds + 1)
+        keys = inputs * (kinds + 1) + seen[rows.outputs]
+        place = np.searchsorted(pairs, keys) % len(pairs)
+        inputs = np.where(pairs[place] == keys, width + 1 + place, inputs)
+    names = tuple((*machine.inputs, "")[column] for column in columns)
+    tables = Tables(target, output, machine.initial, noise, allows, data if len(pairs) else None)
+    return replace(rows, inputs=inputs, input_names=names), tables
 
 
 def lay_over(rows: Rows, tables: Tables, random: np.random.Generator | None = None) -> Fit:

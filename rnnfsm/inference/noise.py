@@ -18,6 +18,9 @@ class Noise:
     flip: Any  # the output is wrong; an array tries several rates at once
     outputs: int = 2  # symbols, among which a wrong output is any other alike
     slip: float = 1e-8  # the state moves to any state, so that one wrong edge does not lose all
+    drop: float = 0.0  # the row before was lost
+    repeat: float = 0.0  # the row is a copy of the one before
+    misread: float = 0.0  # the input is wrong, and is any other alike
 
     def emission(self, right: NDArray[Any]) -> Floats:
         """The chance of recording an output that the machine gives with probability `right`."""

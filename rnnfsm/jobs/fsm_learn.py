@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rnnfsm.inference.rows import MAX_ROWS
+from rnnfsm.inference.rows import MAX_ROWS, prepare
 from rnnfsm.jobs.files import write_machine
 from rnnfsm.learning.learner import Learning, learn
 from rnnfsm.learning.plots import plot_evidence
@@ -13,9 +13,13 @@ from rnnfsm.machine.formats import read_machine
 from rnnfsm.machine.mealy import THIN, Machine
 from rnnfsm.machine.simulation import simulate
 from rnnfsm.options import LearnOptions
+from rnnfsm.verdict.next_inputs import next_inputs
+from rnnfsm.verdict.wording import signal_values
 from rnnlab.errors import InputError
 from rnnlab.recording import Recording
 from rnnlab.run import Report, Run
+from rnnlab.states_vcd import states_vcd
+from rnnlab.symbols import Symbols
 
 EPISODE_LENGTH = 20  # rows, when a machine is simulated with reset=true
 DOUBTFUL = 0.01
@@ -26,11 +30,12 @@ MAX_SHOWN = 5
 def run(options: LearnOptions, run: Run) -> Report:
     """Learn, write the machine and, given `machine=`, compare with it afterwards."""
     trace, reference, notes = _simulate(options) if options.data is None else _read(options)
+    reset = options.reset or trace.reset
     found = learn(
-        trace.inputs,
+        trace.inputs or None,
         trace.outputs,
         starts=trace.starts,
-        reset=options.reset,
+        reset=reset,
         seed=options.seed,
         device=options.device,
         monitor=run,
@@ -38,6 +43,11 @@ def run(options: LearnOptions, run: Run) -> Report:
     machine = found.machine
     write_machine(run, machine)
     run.figure("evidence", plot_evidence(found))
+    if waveform := states_vcd(trace, Symbols(found.states, machine.states), found.mismatch):
+        run.write_text("states.vcd", waveform)
+    if trace.inputs and found.verdict != "explained":
+        _write_next_inputs(run, machine, trace, reset, options.seed)
+    repairs = sorted((row, kind) for kind, rows in found.repairs.items() for row in rows.tolist())
     result = {
         "verdict": found.verdict,
         "reason": found.reason,
@@ -45,6 +55,8 @@ def run(options: LearnOptions, run: Run) -> Report:
         "flip": found.flip,
         "slips": len(found.slips),
         "untried": found.untried[:MAX_LISTED],
+        "predicted": found.predicted,
+        "repairs": {kind: len(rows) for kind, rows in found.repairs.items()},
         "equivalent": None,
         "rows": len(trace),
         "episodes": len(trace.starts),
@@ -63,8 +75,15 @@ def run(options: LearnOptions, run: Run) -> Report:
         f"{THIN} times; {result['unseen']:,} never seen",
         *(f"untried: {line}" for line in found.untried[:MAX_SHOWN]),
     ]
+    if len(machine.branches):
+        lines.append(f"outputs predicted: {found.predicted:.1%} of the rows; the others vary")
+    if repairs:
+        rows, kinds = zip(*repairs, strict=True)
+        run.write_table("repairs.csv", {"row": trace.rows[list(rows)], "damage": list(kinds)})
+        counts = ", ".join(f"{len(rows):,} {kind}" for kind, rows in found.repairs.items())
+        lines.append(f"repaired rows, listed in repairs.csv: {counts}")
     if reference is not None:
-        comparison = compare(machine, reference, reset=options.reset)
+        comparison = compare(machine, reference, reset=reset)
         result["equivalent"] = comparison.equivalent
         answer = "yes" if comparison.equivalent else "no"
         lines.append(f"equivalent to machine=: {answer}, {comparison.explanation}")
@@ -75,8 +94,6 @@ def _read(options: LearnOptions) -> tuple[Recording, Machine | None, tuple[str, 
     from rnnlab.captures import read_capture
 
     trace, reference = read_capture(options), None
-    if not trace.inputs:
-        raise InputError("name the input columns with inputs=")
     if options.machine is not None:
         reference = read_machine(options.machine, inputs=trace.inputs.alphabet)
     return trace, reference, trace.notes
@@ -96,6 +113,16 @@ def _simulate(options: LearnOptions) -> tuple[Recording, Machine, tuple[str, ...
         episode_length=EPISODE_LENGTH if options.reset else None,
     ).trace
     return trace, machine, (f"simulated {options.steps:,} rows, {options.flip:.1%} of them wrong",)
+
+
+def _write_next_inputs(
+    run: Run, machine: Machine, trace: Recording, reset: bool, seed: int
+) -> None:
+    symbols, episodes = next_inputs(machine, prepare(trace, reset), seed)
+    names = [signal.name or "input" for signal in trace.inputs.signals]
+    values = {symbol: signal_values(trace.inputs, symbol) for symbol in set(symbols)}
+    table = {name: [values[symbol][k] for symbol in symbols] for k, name in enumerate(names)}
+    run.write_table("next_inputs.csv", {"episode": episodes, **table} if reset else table)
 
 
 def _doubtful(found: Learning) -> list[dict[str, Any]]:

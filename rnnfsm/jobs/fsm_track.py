@@ -1,20 +1,21 @@
 """`fsm_track`: follow a machine through a recording, and report where the device departs."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rnnfsm.faults.plots import plot_autocorrelation, plot_timeline
 from rnnfsm.machine.formats import read_machine
 from rnnfsm.machine.mealy import UNDEFINED, Machine
 from rnnfsm.options import TrackOptions
+from rnnfsm.verdict.wording import spell
 from rnnlab.captures import read_capture
 from rnnlab.errors import InputError
 from rnnlab.options import parse_numbers
 from rnnlab.recording import Recording
 from rnnlab.run import Report, Run
+from rnnlab.states_vcd import states_vcd
 from rnnlab.symbols import Symbols
 
 if TYPE_CHECKING:
@@ -27,38 +28,48 @@ def run(options: TrackOptions, run: Run) -> Report:
     """Track the state if the inputs were recorded, and otherwise test the outputs alone."""
     if options.machine is None:
         raise InputError("name the machine to track: machine=good.kiss2, or an earlier run")
-    if options.inputs is None and options.reset:
-        raise InputError("reset=true needs inputs=; the test of outputs alone is made mid-run")
     if options.inputs is not None and options.input_prob is not None:
         raise InputError("input_prob= is for a recording without inputs; drop it, or inputs=")
-    capture = read_capture(options)
+    if options.inputs and not options.outputs:
+        capture = read_capture(replace(options, inputs=None, outputs=options.inputs))
+        capture = replace(capture, inputs=capture.outputs, outputs=capture.inputs)
+    else:
+        capture = read_capture(options)
     recorded = capture.inputs.alphabet if capture.inputs else None
     machine = read_machine(options.machine, inputs=recorded)
-    if not capture.inputs:
+    if not capture.inputs and machine.inputs != ("",):
+        if options.reset:
+            raise InputError("reset=true needs inputs=; the test of outputs alone is made mid-run")
         report = _check_outputs(machine, capture, options, run)
     else:
-        report = _track(machine, capture, capture.inputs, options.reset, run)
+        report = _track(machine, capture, options.reset or capture.reset, run)
     return Report(report.result, [*report.lines, *capture.notes])
 
 
-def _track(machine: Machine, capture: Recording, inputs: Symbols, reset: bool, run: Run) -> Report:
+def _track(machine: Machine, capture: Recording, reset: bool, run: Run) -> Report:
     from rnnfsm.faults.tracker import track
 
-    found = track(machine, inputs, capture.outputs, starts=capture.starts, reset=reset)
+    found = track(
+        machine, capture.inputs, capture.outputs or None, starts=capture.starts, reset=reset
+    )
     rows, total = capture.rows, len(capture.rows)
     table = {
         "row": rows,
         "state": Symbols(found.states, machine.states),
         "mismatch": np.ma.masked_equal(found.mismatch, UNDEFINED),
-        "input": inputs,
+        "input": capture.inputs,
         "output": capture.outputs,
     }
     run.write_table("states.csv", table)
-    whole = np.array_equal(rows, np.arange(total))
-    run.figure("timeline", plot_timeline(machine, found, "row" if whole else "row of states.csv"))
+    if waveform := states_vcd(capture, Symbols(found.states, machine.states), found.mismatch):
+        run.write_text("states.vcd", waveform)
+    run.figure("timeline", plot_timeline(machine, found, capture))
 
     def place(index: int) -> str:
-        return f"row {rows[index]}" + ("" if rows[index] == index else f" (sample {index})")
+        details = [f"sample {index}"] * bool(rows[index] != index)
+        if capture.times is not None:
+            details.append(f"at {capture.times[index]:.12g} {capture.time_unit}".strip())
+        return f"row {rows[index]}" + f" ({', '.join(details)})" * bool(details)
 
     known, departures = (
         np.count_nonzero(found.states != UNDEFINED),
@@ -68,8 +79,8 @@ def _track(machine: Machine, capture: Recording, inputs: Symbols, reset: bool, r
     if found.verdict == "unexplained" and found.reason_row is not None:
         lines[0] += f", from {place(found.reason_row)}"
     for fault in found.faults:
-        lines.append(f"fault from {place(fault.first_row)}: {_describe(fault)}")
-        lines += [f"  or, as likely: {_describe(other)}" for other in fault.alternatives]
+        lines.append(f"fault from {place(fault.first_row)}: {_describe(fault, capture)}")
+        lines += [f"  or, as likely: {_describe(other, capture)}" for other in fault.alternatives]
     lines.append(f"state known on {known:,} of {total:,} rows")
     for label, indices in (
         ("departures", departures),
@@ -85,11 +96,12 @@ def _track(machine: Machine, capture: Recording, inputs: Symbols, reset: bool, r
         "rows": total,
         "known": known,
         "mismatches": len(departures),
+        "time_unit": capture.time_unit,
         "flip": found.flip,
         "slips": len(found.slips),
         "slip_rows": rows[found.slips[:MAX_LISTED]],
         "unspecified": len(found.unspecified),
-        "faults": [_stored(fault, rows) for fault in found.faults],
+        "faults": [_stored(fault, capture) for fault in found.faults],
     }
     return Report(result, lines)
 
@@ -117,25 +129,31 @@ def _check_outputs(machine: Machine, capture: Recording, options: TrackOptions, 
     return Report({**result, "states": len(machine.states), "rows": len(capture.rows)}, lines)
 
 
-def _describe(fault: "Fault") -> str:
+def _describe(fault: "Fault", capture: Recording) -> str:
     effects = []
     if fault.observed_output != fault.expected_output:
-        output = fault.observed_output or "various outputs"
-        effects.append(f"gives {output}, not {fault.expected_output}")
+        output = (
+            spell(capture.outputs, fault.observed_output)
+            if fault.observed_output
+            else "various outputs"
+        )
+        effects.append(f"gives {output}, not {spell(capture.outputs, fault.expected_output)}")
     if fault.observed_next != fault.expected_next:
         effects.append(f"leads to {fault.observed_next}, not {fault.expected_next}")
     return (
-        f"input {fault.input} in state {fault.state} {', and '.join(effects)} "
+        f"input {spell(capture.inputs, fault.input)} in state {fault.state} "
+        f"{', and '.join(effects)} "
         f"(seen on {fault.occurrences:,} of {fault.visits:,} visits)"
     )
 
 
-def _stored(fault: "Fault", rows: NDArray[np.int64]) -> dict[str, Any]:
+def _stored(fault: "Fault", capture: Recording) -> dict[str, Any]:
     """A fault with its rows numbered as in the file, and its place in states.csv."""
     return {
         **asdict(fault),
-        "first_row": rows[fault.first_row],
-        "last_row": rows[fault.last_row],
+        "first_time": None if capture.times is None else capture.times[fault.first_row],
+        "first_row": capture.rows[fault.first_row],
+        "last_row": capture.rows[fault.last_row],
         "first_sample": fault.first_row,
-        "alternatives": [_stored(other, rows) for other in fault.alternatives],
+        "alternatives": [_stored(other, capture) for other in fault.alternatives],
     }

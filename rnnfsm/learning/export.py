@@ -6,7 +6,7 @@ import numpy as np
 
 from rnnfsm.inference.fit import Fit, Tables
 from rnnfsm.inference.noise import Noise
-from rnnfsm.inference.rows import Integers, sums
+from rnnfsm.inference.rows import Integers, Rows, sums
 from rnnfsm.machine.algebra import minimise, renumber, restrict
 from rnnfsm.machine.mealy import THIN, UNDEFINED, Machine, numbered
 
@@ -38,6 +38,15 @@ def export(fit: Fit) -> Machine:
         machine = replace(machine, initial=_reset_state(fit, kept))
     machine = renumber(minimise(restrict(machine, kept)))
     return machine if tables.initial is not None else replace(machine, initial=None)
+
+
+def export_counted(machine: Machine, rows: Rows, states: Integers) -> Machine:
+    """A machine with counts, on the `states` that recur, and any in which episodes often end."""
+    arcs = machine.arcs
+    kept = np.union1d(states[rows.settled], arcs[arcs[:, 4] >= THIN, 2])
+    first = int(states[rows.settled][0]) if machine.initial is None else machine.initial
+    found = renumber(minimise(restrict(replace(machine, initial=first), np.union1d(kept, first))))
+    return found if machine.initial is not None else replace(found, initial=None)
 
 
 def _reset_state(fit: Fit, kept: Integers) -> int:

@@ -1,18 +1,24 @@
 """From a recording to a machine and a verdict."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rnnfsm.inference.fit import lay_over
+from rnnfsm.inference.damage import Event, account_for
+from rnnfsm.inference.doubt import transition_doubt
+from rnnfsm.inference.fit import Fit, align, lay_over
 from rnnfsm.inference.noise import Noise
 from rnnfsm.inference.rows import Floats, Rows, prepare
-from rnnfsm.learning.export import as_tables, export
+from rnnfsm.learning.export import as_tables, export, export_counted
 from rnnfsm.learning.search.prior import settle
 from rnnfsm.learning.search.stages import grow, refit
+from rnnfsm.learning.stochastic.refitting import candidates, extend, intact_rows
+from rnnfsm.learning.stochastic.repair import Counted, estimate_noise
 from rnnfsm.machine.mealy import UNDEFINED, Machine
-from rnnfsm.verdict.learned import Verdict, judge
+from rnnfsm.verdict.counted import judge_counted, predicted_share
+from rnnfsm.verdict.learned import Judgement, Verdict, judge
 from rnnfsm.verdict.written import run_freely
 from rnnlab.monitor import SILENT, Monitor
 from rnnlab.recording import Recording
@@ -20,6 +26,7 @@ from rnnlab.symbols import UNKNOWN, Symbols
 from rnnlab.threads import one_thread
 
 HELD_OUT = 10  # the last tenth of the rows
+DRAWS = 3  # of the damage, each at the rates of the one before
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +44,13 @@ class Learning:
     doubt: Floats  # (states, inputs): the chance that each is wrong, by the rows alone, or NaN
     states: NDArray[np.int32]  # (rows,): the state before each input, or −1
     mismatch: NDArray[np.int8]  # (rows,): 1 where the output is missed, 0 where not, or −1
+    predicted: float = 1.0  # the share of the rows whose output is not data
+    repairs: Mapping[str, NDArray[np.int64]] = field(default_factory=dict)  # rows, by their damage
 
 
 @one_thread()
 def learn(
-    inputs: ArrayLike | Symbols,
+    inputs: ArrayLike | Symbols | None,
     outputs: ArrayLike | Symbols,
     *,
     starts: ArrayLike | None = None,
@@ -54,6 +63,7 @@ def learn(
 
     Args:
         inputs: (rows,) or (rows, columns), or a dictionary of columns. None and NaN are unknown.
+            With None for the whole, the outputs are a log of events.
         outputs: Likewise: row `t` holds the output made on consuming input `t`.
         starts: The rows on which episodes begin.
         reset: Whether all episodes begin in one state.
@@ -72,14 +82,24 @@ def learn(
 
 
 def learn_table(recording: Recording, reset: bool, seed: int, monitor: Monitor) -> Learning:
-    """The best machine that is a plain table over the recorded symbols."""
+    """The best table over the recorded symbols. If none fits, it may claim damage or data."""
     rows, random = prepare(recording, reset), np.random.default_rng(seed)
     cut = len(rows) - len(rows) // HELD_OUT
-    early = settle(grow(rows[:cut], random, monitor), random)
+    if not recording.inputs:
+        return _assess_counted(recording, rows, candidates(rows[:cut], None, random)[0], random)
+    search = grow(rows[:cut], random, monitor)
+    early = settle(search.best.fit, random)
     missed = run_freely(lay_over(rows, early.tables))[1][cut:]
     held_out = int(missed.sum()), int(np.count_nonzero(rows.outputs[cut:] != UNKNOWN))
     fit = settle(refit(rows, early, random, monitor), random)
-    return assess(recording, rows, export(fit), fit.tables.noise.flip, held_out)
+    plain = assess(recording, rows, export(fit), fit.tables.noise.flip, held_out)
+    if plain.verdict != "unexplained" or 2 * len(rows.known) < len(rows):
+        return plain
+    for candidate in candidates(rows[:cut], search.draft, random):
+        other = _assess_counted(recording, rows, candidate, random)
+        if other.verdict != "unexplained" and (other.verdict == "partial" or other.predicted == 1):
+            return other
+    return plain
 
 
 def assess(
@@ -97,18 +117,65 @@ def assess(
     noise = Noise(max(flip, 0.5 / (len(rows) + 1)), len(rows.output_names))
     fit = lay_over(rows, as_tables(machine, noise))
     counts = np.bincount(fit.cells, minlength=machine.output.size).reshape(machine.output.shape)
-    machine = replace(
-        machine,
-        counts=counts * machine.defined,
-        input_columns=recording.inputs.columns,
-        output_columns=recording.outputs.columns,
-    )
-    found = judge(fit, machine, held_out, recording.inputs)
+    machine, doubt = replace(machine, counts=counts * machine.defined), transition_doubt(fit)
+    found = judge(fit, machine, doubt, held_out, recording.inputs)
+    return _report(recording, fit, machine, found, held_out, doubt / (1 + doubt))
 
+
+def _assess_counted(
+    recording: Recording, rows: Rows, early: Counted, random: np.random.Generator
+) -> Learning:
+    """Refit a machine that may call rows damaged and outputs data, and judge it."""
+    cut, (unseen, counted) = len(early.account.events), extend(rows, early, random)
+    held_out = int(np.count_nonzero(unseen.events[cut:])), len(rows) - cut
+    machine, noise = export_counted(counted.machine, rows, counted.account.states), counted.noise
+    likeliest = drawn = account_for(rows, machine, noise)
+    for _ in range(DRAWS if noise.drop else 0):
+        drawn = account_for(rows, machine, estimate_noise(noise, drawn), random)
+    table, doubt = None, np.full(machine.output.shape, np.nan)
+    if noise.drop and not len(machine.branches):
+        intact = assess(
+            recording, intact_rows(rows, likeliest)[0], machine, noise.flip, (0, held_out[1])
+        )
+        table, doubt = Judgement(intact.verdict, intact.reason), intact.doubt
+    found = judge_counted(rows, machine, drawn, held_out, recording.inputs, table)
+    slips = Noise(max(noise.flip, 1e-4), noise.outputs, noise.slip + noise.drop + noise.misread)
+    result = _report(
+        recording, lay_over(*align(machine, rows, slips)), machine, found, held_out, doubt
+    )
+    repairs = {
+        e.name: rows.source[likeliest.events == e] for e in Event if e and e in likeliest.events
+    }
+    return replace(result, predicted=predicted_share(machine), repairs=repairs)
+
+
+def _report(
+    recording: Recording,
+    fit: Fit,
+    machine: Machine,
+    found: Judgement,
+    held_out: tuple[int, int],
+    doubt: Floats,
+) -> Learning:
+    """The figures of the machine as it is written."""
+    rows, (path, misses) = fit.rows, run_freely(fit)
+    scored = rows.outputs != UNKNOWN
+    flip = misses[rows.settled].sum() / max(scored[rows.settled].sum(), 1)
+    if fit.tables.data is not None:
+        scored &= misses | ~fit.tables.data[path, rows.inputs]
     states, mismatch = np.full(len(recording), UNDEFINED, "i4"), np.full(len(recording), -1, "i1")
-    states[rows.source] = np.where(fit.sure, found.states, UNDEFINED)
-    mismatch[rows.source] = np.where(fit.sure & (rows.outputs != UNKNOWN), found.misses, -1)
-    doubt = np.where(machine.defined, found.doubt / (1 + found.doubt), np.nan)
-    slips = rows.source[fit.slips & rows.settled]
-    verdict = found.verdict, found.reason, found.untried
-    return Learning(machine, *verdict, found.flip, slips, *held_out, doubt, states, mismatch)
+    states[rows.source] = np.where(fit.sure, path, UNDEFINED)
+    mismatch[rows.source] = np.where(fit.sure & scored, misses, -1)
+    columns = recording.inputs.columns, recording.outputs.columns
+    return Learning(
+        replace(machine, input_columns=columns[0], output_columns=columns[1]),
+        found.verdict,
+        found.reason,
+        found.untried,
+        float(flip),
+        rows.source[fit.slips & rows.settled],
+        *held_out,
+        np.where(machine.defined, doubt, np.nan),
+        states,
+        mismatch,
+    )

@@ -14,9 +14,10 @@ from rnnfsm.machine.mealy import UNDEFINED, Machine, numbered
 def reachable(machine: Machine, starts: Iterable[int]) -> list[int]:
     """The states that some word leads to from `starts`, in breadth-first order."""
     order = list(dict.fromkeys(int(state) for state in starts))
-    seen = {UNDEFINED, *order}
+    seen, branches = {UNDEFINED, *order}, machine.branches
     for state in order:
-        fresh = [s for s in dict.fromkeys(machine.next_state[state].tolist()) if s not in seen]
+        targets = np.append(machine.next_state[state], branches[branches[:, 0] == state, 2])
+        fresh = [s for s in dict.fromkeys(targets.tolist()) if s not in seen]
         seen.update(fresh)
         order += fresh
     return order
@@ -60,9 +61,10 @@ def minimise(machine: Machine) -> Machine:
     """Merge the states that define the same words with the same outputs (Moore's refinement).
 
     An undefined transition matches only an undefined one. Counts add up, and a merged state
-    keeps the name of its first member.
+    keeps the name of its first member. A state whose output may be data merges with none.
     """
-    block = _label_rows(np.where(machine.defined, machine.output, UNDEFINED))
+    alone = machine.data.any(axis=1) * np.arange(1, len(machine.states) + 1)
+    block = _label_rows(np.c_[alone, np.where(machine.defined, machine.output, UNDEFINED)])
     while True:
         successors = np.append(block, UNDEFINED)[machine.next_state]
         refined = _label_rows(np.column_stack([block, successors]))
@@ -106,8 +108,12 @@ def _quotient(
     next_state = np.append(renamed, UNDEFINED).astype(np.int32)[machine.next_state[kept]]
     defined = next_state != UNDEFINED
     initial = UNDEFINED if machine.initial is None else int(renamed[machine.initial])
+    branches = machine.branches.copy()
+    branches[:, [0, 2]] = renamed[branches[:, [0, 2]]]
+    branches = branches[(branches >= 0).all(axis=1)]
     return replace(
         machine,
+        branches=branches[defined[branches[:, 0], branches[:, 1]]],
         states=tuple(machine.states[state] for state in kept),
         next_state=next_state,
         output=np.where(defined, machine.output[kept], UNDEFINED).astype(np.int32),

@@ -34,6 +34,8 @@ def compare(machine: Machine, reference: Machine, *, reset: bool = False) -> Com
     no more: each recurrent class of `reference` must be matched from some state of `machine`, and
     `machine` must not be able to settle anywhere out of the reach of such states.
     """
+    if len(machine.branches) or len(reference.branches):
+        return Comparison(False, "a machine whose outputs are partly data equals no other")
     if reset:
         parts = [restrict(reference, reachable(reference, [reference.initial or 0]))]
         starts = [machine.initial or 0]

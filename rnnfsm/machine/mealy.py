@@ -1,8 +1,8 @@
-"""A deterministic Mealy machine, possibly partial, as two tables."""
+"""A Mealy machine, possibly partial, as two tables."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,9 @@ class Machine:
 
     The tables hold positions in `states` and `outputs`, or `UNDEFINED` for a transition
     that is not specified or was never seen: both tables, or neither.
+
+    Where a state and an input may give several outputs, the output is *data*. The tables then hold
+    the commonest, and `branches` the others, each with its own next state.
     """
 
     states: tuple[str, ...]
@@ -29,6 +32,36 @@ class Machine:
     input_columns: tuple[str, ...] = ()
     output_columns: tuple[str, ...] = ()
     dont_care: bool = False  # a `-` in an output stands for either bit, as in KISS2
+    branches: NDArray[np.int64] = field(default_factory=lambda: np.empty((0, 5), np.int64))
+
+    @property
+    def arcs(self) -> NDArray[np.int64]:
+        """(arcs, 5): state, input, next state, output and count; the tables', then `branches`."""
+        cells = np.nonzero(self.defined)
+        counts = np.zeros(self.output.shape, int) if self.counts is None else self.counts
+        tables = np.column_stack(
+            [*cells, self.next_state[cells], self.output[cells], counts[cells]]
+        )
+        return np.vstack([tables, self.branches])
+
+    def with_arcs(self, arcs: NDArray[np.int64]) -> "Machine":
+        """A machine with the same names, and these `arcs`."""
+        state, letter, target, output, count = (
+            arcs := arcs[np.argsort(-arcs[:, 4], kind="stable")]
+        ).T
+        first = np.unique(state * len(self.inputs) + letter, return_index=True)[1]
+        tables = np.full((3, len(self.states), len(self.inputs)), UNDEFINED)
+        tables[:, state[first], letter[first]] = target[first], output[first], count[first]
+        next_state, outputs = tables[:2].astype(np.int32)
+        rest, counts = np.delete(arcs, first, axis=0), np.maximum(tables[2], 0)
+        return replace(self, next_state=next_state, output=outputs, counts=counts, branches=rest)
+
+    @property
+    def data(self) -> NDArray[np.bool_]:
+        """(states, inputs): where the output is one of several."""
+        several = np.zeros(self.output.shape, bool)
+        several[self.branches[:, 0], self.branches[:, 1]] = True
+        return several
 
     @property
     def defined(self) -> NDArray[np.bool_]:

@@ -47,6 +47,8 @@ def simulate(
     """
     if not 1 <= steps <= MAX_STEPS:
         raise InputError(f"steps={steps} must lie between 1 and {MAX_STEPS:,}")
+    if len(machine.branches):
+        raise InputError("this machine's outputs are partly data, which it cannot simulate")
     random = np.random.default_rng(seed)
     odds = machine.defined * np.asarray(weights, float)
     if episode_length is None:

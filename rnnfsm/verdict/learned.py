@@ -7,19 +7,17 @@ from typing import Literal
 
 import numpy as np
 
-from rnnfsm.inference.doubt import initial_doubt, transition_doubt
+from rnnfsm.inference.doubt import initial_doubt
 from rnnfsm.inference.fit import Fit
 from rnnfsm.inference.noise import MAX_FLIP
 from rnnfsm.inference.rivals import miss_price
-from rnnfsm.inference.rows import Floats, Integers, Mask, Rows
+from rnnfsm.inference.rows import Floats, Integers, Rows
 from rnnfsm.machine.mealy import Machine
 from rnnfsm.verdict.misses import Misses, excess
 from rnnfsm.verdict.patterns import find_pattern
 from rnnfsm.verdict.stimulus import FEW, untried_words
 from rnnfsm.verdict.wording import describe_untried, spell
-from rnnfsm.verdict.written import run_freely
 from rnnlab.signals import Signals
-from rnnlab.symbols import UNKNOWN
 
 Verdict = Literal["explained", "partial", "insufficient", "unexplained"]
 
@@ -36,50 +34,43 @@ _MISSING = "check that every input is listed and that the clock is right, or rec
 
 @dataclass(frozen=True, eq=False)
 class Judgement:
-    """A verdict, and the figures of the machine as it is written."""
+    """A verdict, and what stands behind it."""
 
     verdict: Verdict
     reason: str
-    untried: tuple[str, ...]
-    doubt: Floats  # (states, inputs): the odds that each transition is wrong
-    states: Integers  # (rows,)
-    misses: Mask  # (rows,)
-    flip: float
+    untried: tuple[str, ...] = ()
 
 
-def judge(fit: Fit, machine: Machine, held_out: tuple[int, int], inputs: Signals) -> Judgement:
+def judge(
+    fit: Fit, machine: Machine, doubt: Floats, held_out: tuple[int, int], inputs: Signals
+) -> Judgement:
     """How far `machine` can be trusted.
 
     Args:
         fit: The machine, laid over all the rows.
         machine: The same, with its names and counts.
+        doubt: (states, inputs): the odds that each transition is wrong.
         held_out: The misses and the number of the last rows, before those were learned from.
         inputs: The recorded inputs, for their names.
 
     Returns:
         The first verdict that a check gives, or `explained`.
     """
-    rows, doubt, (states, misses) = fit.rows, transition_doubt(fit), run_freely(fit)
-    flip = misses[rows.settled].sum() / max(np.sum(rows.outputs[rows.settled] != UNKNOWN), 1)
-
-    def result(verdict: Verdict, reason: str, untried: tuple[str, ...] = ()) -> Judgement:
-        return Judgement(verdict, reason, untried, doubt, states, misses, float(flip))
-
     for reason in _too_little(fit):
-        return result("insufficient", reason)
-    for reason in _structure(fit, flip):
-        return result("unexplained", reason)
-    untried = _untried(fit, machine, inputs)
+        return Judgement("insufficient", reason)
+    for reason in _structure(fit):
+        return Judgement("unexplained", reason)
+    untried = find_untried(fit.rows, fit.states, machine, inputs)
     for reason in _unsettled(fit, machine, held_out):
-        return result("insufficient", reason, untried)
+        return Judgement("insufficient", reason, untried)
     late, size = held_out
-    kind = "the misses look like independent noise" if flip else "nothing is missed"
+    kind = "the misses look like independent noise" if fit.flip else "nothing is missed"
     reason = f"{size - late:,} of {size:,} held-out rows are right, and {kind}"
     if untried:
-        return result("partial", f"{reason}; but the inputs avoid {untried[0]}", untried)
+        return Judgement("partial", f"{reason}; but the inputs avoid {untried[0]}", untried)
     for weakness in _weak_evidence(fit, machine, doubt):
-        return result("insufficient", weakness)
-    return result("explained", reason)
+        return Judgement("insufficient", weakness)
+    return Judgement("explained", reason)
 
 
 def possible_inputs(rows: Rows) -> tuple[tuple[str, ...], Floats]:
@@ -94,13 +85,15 @@ def possible_inputs(rows: Rows) -> tuple[tuple[str, ...], Floats]:
     return (*names, absent), np.append([0.5**bits] * len(names), 1 - len(names) * 0.5**bits)
 
 
-def _untried(fit: Fit, machine: Machine, inputs: Signals) -> tuple[str, ...]:
-    rows = fit.rows
+def find_untried(
+    rows: Rows, states: Integers, machine: Machine, inputs: Signals
+) -> tuple[str, ...]:
+    """A line for each word that the rows avoid, and for each state in which episodes end."""
     symbols, chances = possible_inputs(rows)
     names = [spell(inputs, symbol) for symbol in symbols]
     if len(symbols) > rows.width and (others := 2 ** rows.bits.shape[1] - len(symbols)):
         names[-1] += f" (or {others:,} other values)"
-    found = untried_words(fit.states, rows.inputs, np.flatnonzero(rows.begins), chances)
+    found = untried_words(states, rows.inputs, np.flatnonzero(rows.begins), chances)
     ends = np.flatnonzero(~machine.defined.any(axis=1))
     return (
         *describe_untried(found, machine.states, names),
@@ -119,13 +112,13 @@ def _too_little(fit: Fit) -> Iterator[str]:
         )
 
 
-def _structure(fit: Fit, flip: float) -> Iterator[str]:
+def _structure(fit: Fit) -> Iterator[str]:
     rows = fit.rows
     misses, slips = fit.misses & rows.settled, np.flatnonzero(fit.slips & rows.settled)
     if fit.flip > MAX_FLIP:
         yield (
-            f"the best machine misses {flip:.0%} of the outputs: they are random, scrambled, "
-            f"or come from more states than these rows can show; {_MISSING}"
+            f"the best machine misses over {MAX_FLIP:.0%} of the outputs: they are random, "
+            f"scrambled, or come from more states than these rows can show; {_MISSING}"
         )
     if pattern := find_pattern(Misses.of(fit)):
         onset = "" if pattern.row is None else f" from row {pattern.row:,}"

@@ -44,6 +44,8 @@ def judge(
         return "fault", reason, min(onsets)
     if uneven:
         return "unexplained", f"the departures {pattern.description}", pattern.row
+    if not len(fit.rows.known):
+        return "insufficient", "no output was recorded, so the states follow from the inputs", None
     rows = f"{checked:,} of {total:,} rows"
     if checked < MIN_CHECKED * total:
         return "insufficient", f"the expected output is known on only {rows}", None

@@ -45,9 +45,7 @@ def test_a_single_row_still_gives_a_whole_run(cli, tmp_path):
     assert (result.status, result.json["verdict"]) == (0, "insufficient")
 
 
-@pytest.mark.parametrize(
-    ("options", "message"), [((), "data="), ((CAPTURE[0], "clock=clk", "outputs=sell"), "inputs=")]
-)
+@pytest.mark.parametrize(("options", "message"), [((), "data="), (CAPTURE, "outputs=")])
 def test_what_is_missing_is_named(cli, options, message):
     result = cli("train", "experiment=fsm_learn", *options)
     assert result.status == 2 and message in result.err

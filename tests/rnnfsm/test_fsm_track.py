@@ -61,3 +61,23 @@ def test_tracking_never_loads_torch(tmp_path):
         f"sys.exit(main('estimate', {arguments!r}) or 'torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=False).returncode == 0
+
+
+def test_states_follow_from_the_inputs_alone(cli):
+    tables = []
+    for outputs in JOB[3:], []:
+        result = cli("estimate", *JOB[:3], *outputs, INPUTS, "rows=0:500")
+        with (result.folder / "states.csv").open() as file:
+            tables.append([row["state"] for row in csv.DictReader(file)])
+    assert tables[0][50:] == tables[1][50:] and result.json["verdict"] == "insufficient"
+
+
+def test_a_fault_is_told_in_the_capture_s_time_and_names(cli, tmp_path):
+    head, *rows = DATA.read_text().splitlines()
+    timed = [f"time_us,{head}", *(f"{5 * k},{row}" for k, row in enumerate(rows))]
+    (tmp_path / "timed.csv").write_text("\n".join(timed))
+    result = cli("estimate", *JOB, INPUTS, f"data={tmp_path / 'timed.csv'}")
+    (fault,) = result.json["faults"]
+    assert fault["first_time"] == 5 * fault["first_row"]
+    assert f"(at {fault['first_time']:g} us): input req_a=0 req_b=0 in state" in result.out
+    assert "serve_a" in (result.folder / "states.vcd").read_text()

@@ -21,7 +21,7 @@ from rnnfsm.learning.propose.relabel import history_labels
 from rnnfsm.learning.propose.split import past_clues, split
 from rnnfsm.learning.propose.tally import likeliest_tables, tally_targets
 from rnnfsm.learning.propose.twins import twins
-from rnnfsm.learning.search.polish import polish
+from rnnfsm.learning.search.polish import Budget, polish
 from rnnfsm.learning.search.prior import log_prior
 from rnnfsm.machine.simulation import replay
 from rnnfsm.nn.predictor import Predictor, hidden_states, train_predictor
@@ -142,7 +142,8 @@ def test_a_missing_twin_is_proposed(random):
     merged = lay_over(rows, likeliest_tables(rows, np.array(lines)[states]), random)
     assert purity(merged.states, states) < 0.98
     assert (
-        purity(polish(lay_over(rows, next(twins(merged)), random), random).states, states) > 0.999
+        purity(polish(lay_over(rows, next(twins(merged)), random), random, Budget()).states, states)
+        > 0.999
     )
 
 

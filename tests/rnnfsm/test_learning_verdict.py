@@ -35,7 +35,7 @@ def verdict_on(fit, held_out=None):
     machine = export(fit)
     fit = lay_over(fit.rows, as_tables(machine, fit.tables.noise), np.random.default_rng(0))
     held_out = held_out or (int(fit.misses[-1000:].sum()), 1000)
-    found = judge(fit, machine, held_out, Signals([], 0))
+    found = judge(fit, machine, transition_doubt(fit), held_out, Signals([], 0))
     return found.verdict, found.reason
 
 
@@ -53,7 +53,7 @@ def after(word):
         (np.convolve(RANDOM.random(ROWS) < 0.004, [1, 1, 1], "same") > 0, "last miss|bursts"),
         ((RANDOM.random(ROWS) < 0.04) & (INPUT == 0), "gather"),
         ((RANDOM.random(ROWS) < 0.1) & (TIME > 10_000), "from row (9,9|10,0)"),
-        (RANDOM.random(ROWS) < 0.3, "misses 3.%"),
+        (RANDOM.random(ROWS) < 0.3, "misses over 20%"),
     ],
     ids=["enables", "clocks", "lock", "bursts", "one-sided", "drift", "too many"],
 )

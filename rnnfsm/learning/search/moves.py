@@ -6,7 +6,7 @@ changes one of them, and the result is redrawn, merged or polished.
 """
 
 from functools import cached_property
-from itertools import islice
+from itertools import count, islice
 
 import numpy as np
 
@@ -21,17 +21,17 @@ from rnnfsm.learning.propose.relabel import relabel
 from rnnfsm.learning.propose.split import past_clues, split
 from rnnfsm.learning.propose.tally import likeliest_tables, tally_targets
 from rnnfsm.learning.propose.twins import twins
-from rnnfsm.learning.search.polish import GAIN, polish
+from rnnfsm.learning.search.polish import GAIN, Budget, polish
 from rnnlab.monitor import Monitor
 
 SHARP = 1.3  # the power that leans a draft's transitions towards certainty
 NEARLY_CERTAIN = 0.05  # share of a draft's rows off its commonest edges, below which it is polished
 TOLERANCE = 40.0  # nats by which the length of a draft varies between draws
 REACH = 600.0  # nats behind the best, within which another machine is given twins
-FAR = 1.3  # the ratio of the best length to the draft's, above which only the draft is moved
-USUAL_ROWS = 20_000  # on more rows than this, the next two shrink
+FAR = 1.2  # the ratio of the best length to the draft's, above which only the draft is moved
+USUAL_ROWS = 20_000  # on more rows than this, patience shrinks
 ROUNDS = 4  # of all moves without a gain, while there is reason to expect one
-BUDGET = 6000  # states, summed over the moves that were made on them
+WORK = 4e8  # in the units of `Budget`, on USUAL_ROWS or fewer; it grows more slowly than the rows
 LOOPS = 5  # inputs whose loops are opened in one move
 
 
@@ -57,7 +57,7 @@ class Search:
 
     def __init__(self, fit: Fit, random: np.random.Generator, monitor: Monitor) -> None:
         self.rows, self.random, self.monitor = fit.rows, random, monitor
-        self.best = _Best(fit)
+        self.best, self.budget = _Best(fit), Budget()
         self.draft, self.draft_length = self.best.labels, fit.length
 
     @property
@@ -79,17 +79,17 @@ class Search:
 
         Once all have had a turn, a move that gains is repeated.
         """
-        effort *= min(1.0, USUAL_ROWS / len(self.rows)) ** 0.5
-        turn, idle, spent, record = 0, 0, 0, self.draft_length
-        for step in self.monitor.progress(range(BUDGET), "searching"):
+        size = max(1.0, len(self.rows) / USUAL_ROWS)
+        self.budget.left, effort = effort * WORK * size**0.8, effort / size**0.5
+        turn, idle, record = 0, 0, self.draft_length
+        for step in self.monitor.progress(count(), "searching"):
             behind = self.best.poor or self.best.fit.length > FAR * self.draft_length
             moves = DRAFT_MOVES if behind and not self.converged else MOVES
             rounds = min(1, 2 * effort) if self.converged else ROUNDS * effort
-            if idle >= rounds * len(moves) or spent >= BUDGET * effort:
+            if idle >= rounds * len(moves) or self.budget.left < 0:
                 break
             before = self.best.fit.length
             moves[turn % len(moves)](self)
-            spent += max(len(self.best.fit.tables), int(self.draft.max()), 30)
             self.monitor.scalar(f"search/nats on {len(self.rows)} rows", self.best.fit.length, step)
             worth = max(5.0, 0.02 * (before - self.draft_length * (not self.best.poor)))
             gained = self.best.fit.length < before - worth
@@ -140,9 +140,12 @@ class Search:
 
     def _grow(self, tables: Tables) -> None:
         """Give another machine twins for as long as they pay, and keep it if it ends up best."""
-        fit = polish(lay_over(self.rows, tables, self.random), self.random)
+        fit = polish(lay_over(self.rows, tables, self.random), self.random, self.budget)
         other, last = Search(fit, self.random, self.monitor), None
+        other.budget = self.budget
         while other.best is not last and other.best.fit.length < self.best.fit.length + REACH:
+            if self.budget.left < 0:
+                break
             last = other.best
             other.add_twin()
         self._keep(other.best.fit)
@@ -154,6 +157,7 @@ class Search:
         return merge(self.rows, labels, trust=10 ** self.random.uniform(-1.8, -0.3))
 
     def _latch(self, labels: Integers, most: int) -> Integers:
+        self.budget.spend(self.rows, int(labels.max()), passes=12)
         found = filter(np.any, islice(latches(self.rows, labels, self.random), 5 + most))
         for values in islice(found, most):
             labels = self._product(labels, values)
@@ -165,6 +169,7 @@ class Search:
 
     def _redraft(self, labels: Integers) -> None:
         rows, random = self.rows, self.random
+        self.budget.spend(rows, int(labels.max()), passes=12)
         labels = relabel(rows, labels, (1,) * 4 + (SHARP,) * 3, random)[0]
         labels, length = relabel(rows, merge(rows, labels), (SHARP, SHARP, 1), random)
         usual = tally_targets(rows, labels).commonest()[labels, rows.inputs][rows.linked]
@@ -183,7 +188,8 @@ class Search:
 
     def _offer(self, tables: Tables) -> Fit:
         """Polish the tables, and keep them if they beat the best."""
-        fit = polish(lay_over(self.rows, tables, self.random), self.random, self.best.fit.length)
+        fit = lay_over(self.rows, tables, self.random)
+        fit = polish(fit, self.random, self.budget, self.best.fit.length)
         self._keep(fit)
         return fit
 

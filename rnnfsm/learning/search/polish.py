@@ -1,21 +1,32 @@
 """Local search over deterministic machines. A move stands only if the description gets shorter."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rnnfsm.inference.fit import Fit, Tables, lay_over
 from rnnfsm.inference.noise import MAX_FLIP
 from rnnfsm.inference.rivals import replacement_losses, retarget_losses
-from rnnfsm.inference.rows import Floats, Integers, renumber
+from rnnfsm.inference.rows import Floats, Integers, Rows, renumber
 from rnnfsm.learning.propose.tally import likeliest_tables
 
 GAIN = 0.5  # nats that a move must save
 ROUNDS = 8
 
 
-def polish(fit: Fit, random: np.random.Generator, goal: float = np.inf) -> Fit:
+@dataclass
+class Budget:
+    """Work that may still be done, counted so that the result does not depend on the clock."""
+
+    left: float = np.inf
+
+    def spend(self, rows: Rows, states: int, passes: int = 1) -> None:
+        """A pass over the rows, with the counting and replaying that go with it."""
+        self.left -= passes * (len(rows) + 5000) * (states + 15)
+
+
+def polish(fit: Fit, random: np.random.Generator, budget: Budget, goal: float = np.inf) -> Fit:
     """The machine nearest to `fit` that no recount, new target or merge improves.
 
     It gives up early when its gains could not bring the length down to `goal`.
@@ -23,12 +34,16 @@ def polish(fit: Fit, random: np.random.Generator, goal: float = np.inf) -> Fit:
     tried: dict[object, Fit] = {}
     for _ in range(ROUNDS if fit.flip <= MAX_FLIP else 0):
         before = fit.length
+        budget.spend(fit.rows, len(fit.tables))
         for move in _retargets, _recounts, _retargets, _merges:
             if tried.get(move) is not fit:
                 tried[move] = fit
-                trials = (lay_over(fit.rows, tables, random) for tables in move(fit))
-                fit = next((trial for trial in trials if trial.length < fit.length - GAIN), fit)
-        if before - fit.length < max(GAIN, (fit.length - goal) / 3):
+                for tables in move(fit):
+                    budget.spend(fit.rows, len(tables))
+                    if (trial := lay_over(fit.rows, tables, random)).length < fit.length - GAIN:
+                        fit = trial
+                        break
+        if before - fit.length < max(GAIN, (fit.length - goal) / 3) or budget.left < 0:
             break
     return fit
 

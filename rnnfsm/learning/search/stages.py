@@ -8,7 +8,7 @@ from rnnfsm.learning.propose.dense import has_memory, sharpen
 from rnnfsm.learning.propose.relabel import history_labels
 from rnnfsm.learning.propose.tally import likeliest_tables
 from rnnfsm.learning.search.moves import USUAL_ROWS, Search
-from rnnfsm.learning.search.polish import polish
+from rnnfsm.learning.search.polish import Budget, polish
 from rnnlab.monitor import Monitor
 
 ROWS_AN_INPUT = 500  # in the first stage, if that is more than USUAL_ROWS
@@ -17,11 +17,11 @@ RESTART_ROWS = 500_000  # a longer stage only refines the machine that it was gi
 CLASSES = 64
 
 
-def grow(rows: Rows, random: np.random.Generator, monitor: Monitor) -> Fit:
-    """The best machine, from searches on ever longer beginnings of the rows."""
+def grow(rows: Rows, random: np.random.Generator, monitor: Monitor) -> Search:
+    """The last of several searches, on ever longer beginnings of the rows."""
     fit, size = None, max(USUAL_ROWS, ROWS_AN_INPUT * rows.width)
     while 2 * size < len(rows):
-        fit, size = _stage(rows[:size], fit, 0.3, random, monitor), size * GROWTH
+        fit, size = _stage(rows[:size], fit, 0.3, random, monitor).best.fit, size * GROWTH
     return _stage(rows, fit, 1.0, random, monitor)
 
 
@@ -34,7 +34,7 @@ def refit(rows: Rows, fit: Fit, random: np.random.Generator, monitor: Monitor) -
 
 def _stage(
     rows: Rows, last: Fit | None, effort: float, random: np.random.Generator, monitor: Monitor
-) -> Fit:
+) -> Search:
     search, dense = _resume(rows, last, random, monitor), False
     if last is None or (len(rows) <= RESTART_ROWS and not search.converged):
         search.start_from(history_labels(rows, CLASSES))
@@ -43,7 +43,7 @@ def _stage(
         labels = history_labels(rows, int(np.clip(len(rows) ** 0.5 * 0.55, CLASSES, 256)))
         search.start_from(sharpen(rows, labels, effort, random, monitor))
     search.improve(effort)
-    return search.best.fit
+    return search
 
 
 def _resume(rows: Rows, last: Fit | None, random: np.random.Generator, monitor: Monitor) -> Search:
@@ -51,5 +51,5 @@ def _resume(rows: Rows, last: Fit | None, random: np.random.Generator, monitor: 
     labels = np.zeros(len(rows), np.int64)
     if last is not None:
         labels = renumber(lay_over(rows, last.tables, random).states)
-    fit = polish(lay_over(rows, likeliest_tables(rows, labels), random), random)
+    fit = polish(lay_over(rows, likeliest_tables(rows, labels), random), random, Budget())
     return Search(fit, random, monitor)

@@ -36,8 +36,8 @@ class _Row(NamedTuple):
 
 
 def fits_kiss2(machine: Machine) -> bool:
-    """Whether the inputs are bits of one width, and the outputs too."""
-    return bool(bit_width(machine.inputs) and _output_width(machine))
+    """Whether the inputs are bits of one width, and the outputs too, with none of them data."""
+    return bool(bit_width(machine.inputs) and _output_width(machine) and not len(machine.branches))
 
 
 def write_kiss2(machine: Machine) -> str:

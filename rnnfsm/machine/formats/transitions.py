@@ -20,16 +20,17 @@ class Transition(NamedTuple):
 
 
 def list_transitions(machine: Machine) -> list[Transition]:
-    """The defined transitions, by state and then by input."""
+    """The transitions, by state and then by input; of several outputs, the commonest first."""
+    arcs = machine.arcs
     return [
         Transition(
             machine.states[state],
             machine.inputs[symbol],
-            machine.states[machine.next_state[state, symbol]],
-            machine.outputs[machine.output[state, symbol]],
-            None if machine.counts is None else int(machine.counts[state, symbol]),
+            machine.states[target],
+            machine.outputs[output],
+            None if machine.counts is None else count,
         )
-        for state, symbol in np.argwhere(machine.defined).tolist()
+        for state, symbol, target, output, count in arcs[np.lexsort(arcs.T[1::-1])].tolist()
     ]
 
 
@@ -45,6 +46,7 @@ def assemble(
     """The machine of `transitions`. The names that are given come first; other symbols are sorted.
 
     `locate` says where in the file two conflicting transitions stand, given their positions.
+    Transitions that all have counts may give one state and input several outputs.
     """
     if not transitions:
         raise InputError("it holds no transitions")
@@ -55,21 +57,31 @@ def assemble(
         raise InputError(f"the initial state {initial!r} has no transitions")
     next_state, output = blank_tables(len(state), len(letter))
     counts = None if None in rows else np.zeros(output.shape, np.int64)
-    first: dict[tuple[int, int], int] = {}
+    first: dict[tuple[int, ...], int] = {}
+    branches: dict[tuple[int, ...], list[int]] = {}
     for index, this in enumerate(transitions):
         cell = state[this.source], letter[this.input]
-        earlier = transitions[first.setdefault(cell, index)]
+        key = cell if counts is None else (*cell, answer[this.output])
+        earlier = transitions[first.setdefault(key, index)]
         if (earlier.target, earlier.output) != (this.target, this.output):
             raise InputError(
-                f"{locate(first[cell], index)} conflict: in state {this.source!r}, input "
+                f"{locate(first[key], index)} conflict: in state {this.source!r}, input "
                 f"{this.input!r} gives {earlier.output!r} and leads to {earlier.target!r}, "
                 f"but also gives {this.output!r} and leads to {this.target!r}"
             )
+        if output[cell] not in (UNDEFINED, answer[this.output]):
+            branches[key] = [*cell, state[this.target], answer[this.output], this.rows or 0]
+            continue
         next_state[cell], output[cell] = state[this.target], answer[this.output]
         if counts is not None:
             counts[cell] = this.rows
     start = None if initial is None else state[initial]
-    return Machine(tuple(state), tuple(letter), tuple(answer), next_state, output, counts, start)
+    machine = Machine(tuple(state), tuple(letter), tuple(answer), next_state, output, counts, start)
+    return (
+        machine.with_arcs(np.vstack([machine.arcs, np.array([*branches.values()])]))
+        if branches
+        else machine
+    )
 
 
 def blank_tables(states: int, inputs: int) -> np.ndarray:

@@ -1,0 +1,140 @@
+"""The verdict on a machine that calls some rows damaged, or some outputs data.
+
+Both are ways to excuse a miss, so both must be earned: damage must fall like noise, and the machine
+must predict enough to be of use.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from rnnfsm.inference.damage import Account, Event
+from rnnfsm.inference.noise import MAX_FLIP
+from rnnfsm.inference.rows import Rows, renumber
+from rnnfsm.machine.mealy import Machine
+from rnnfsm.verdict.learned import (
+    CHANCE,
+    MAX_THIN,
+    MIN_MISSES,
+    MIN_ROWS,
+    Judgement,
+    Verdict,
+    find_untried,
+)
+from rnnfsm.verdict.misses import Misses, excess
+from rnnfsm.verdict.patterns import find_pattern
+from rnnfsm.verdict.stimulus import FEW
+from rnnlab.signals import Signals
+
+MIN_PREDICTED = 0.1  # share of the rows, where there are inputs
+MAX_SLIPS = 0.2  # share of the damage that is of no known kind
+UNEVEN = 1.5  # damage at the end of an episode is not seen, so it seems commoner elsewhere
+MEMORY = 3  # arcs before an event, which must tell nothing more about it
+
+
+def predicted_share(machine: Machine) -> float:
+    """The share of the recorded rows whose output the machine does not call data."""
+    state, letter, _, _, count = machine.arcs.T
+    return float(count @ ~machine.data[state, letter] / max(count.sum(), 1))
+
+
+def judge_counted(
+    rows: Rows,
+    machine: Machine,
+    account: Account,
+    held_out: tuple[int, int],
+    inputs: Signals,
+    intact: Judgement | None,
+) -> Judgement:
+    """How far `machine` can be trusted. With inputs and data outputs, it is at best `partial`.
+
+    Args:
+        rows: All the rows.
+        machine: With their symbols, and with counts.
+        account: A draw from the posterior, so that damage which leaves no trace is in it too.
+        held_out: The last rows that did not fit before they were learned from, and their number.
+        inputs: The recorded inputs, if any.
+        intact: For a machine without data, the verdict on the rows that are not damaged.
+    """
+    for objection in _objections(rows, machine, account, held_out):
+        return Judgement(*objection)
+    (late, size), damaged = held_out, np.count_nonzero(account.events)
+    reason = f"{size - late:,} of {size:,} held-out rows fit"
+    if not inputs:
+        return Judgement("explained", f"{reason}, and the state tells all that earlier events do")
+    if damaged:
+        reason += f", about {damaged / len(rows):.2%} of all rows are damaged at random"
+    if intact is None:
+        reason += f", the output is data on {1 - predicted_share(machine):.1%} of the rows"
+    elif intact.verdict == "unexplained":
+        return intact
+    if untried := find_untried(rows, account.states, machine, inputs):
+        return Judgement("partial", f"{reason}; the inputs avoid {untried[0]}", untried)
+    if intact is None:
+        return Judgement("partial", reason)
+    if intact.verdict != "explained":
+        return Judgement("insufficient", intact.reason)
+    if damaged < MIN_MISSES:
+        return Judgement("insufficient", f"{reason}: too few to tell from a rare state")
+    return Judgement("explained", reason)
+
+
+def _objections(
+    rows: Rows, machine: Machine, account: Account, held_out: tuple[int, int]
+) -> Iterator[tuple[Verdict, str]]:
+    """Each reason not to trust the machine even on inputs like the recording's, gravest first."""
+    damaged, slips = (
+        int(np.sum(mask)) for mask in (account.events > 0, account.events == Event.slip)
+    )
+    counts, (late, size) = machine.arcs[:, 4], held_out
+    if len(rows) < MIN_ROWS:
+        yield (
+            "insufficient",
+            f"{len(rows)} rows are too few to tell; record at least a few thousand",
+        )
+    if damaged > MAX_FLIP * len(rows) or slips > FEW + MAX_SLIPS * damaged:
+        yield "unexplained", f"{damaged:,} rows do not fit the best machine; record more rows"
+    if damaged > 1 and (pattern := find_pattern(_damage(rows, machine, account))):
+        yield "unexplained", f"the rows that do not fit {pattern.description}"
+    if rows.input_names == ("",):
+        yield from _event_log(rows, machine, account)
+    elif predicted_share(machine) < MIN_PREDICTED:
+        yield "unexplained", "hardly any output can be predicted"
+    if counts[counts < FEW].sum() > MAX_THIN * len(rows):
+        thin = f"{np.sum(counts < FEW):,} of its {len(counts):,} transitions"
+        yield "insufficient", f"the machine fits, but {thin} were hardly taken; record more rows"
+    if excess(late, size, (damaged + 3) / (len(rows) + 4) + MAX_THIN / 10) > CHANCE:
+        reason = f"before the machine saw the last {size:,} rows, {late:,} of them did not fit"
+        yield "insufficient", f"{reason}; record more rows"
+
+
+def _damage(rows: Rows, machine: Machine, account: Account) -> Misses:
+    """The rows as the device made them. A loss or a copy is laid to the row before it."""
+    _, letter, _, output, _ = machine.arcs[account.arcs].T
+    after = np.isin(account.events, (Event.drop, Event.repeat))
+    wrong = ((account.events > 0) & ~after) | np.roll(after & ~rows.begins, -1)
+    kept = np.flatnonzero(account.events != Event.repeat)
+    made = replace(replace(rows, inputs=letter, outputs=output)[kept], links=rows.links[kept])
+    return Misses(made, account.states[kept], output[kept], wrong[kept], UNEVEN)
+
+
+def _event_log(rows: Rows, machine: Machine, account: Account) -> Iterator[tuple[Verdict, str]]:
+    if len(machine.states) == 1:
+        yield "unexplained", "no event tells anything about the next; check outputs= and by="
+    arcs, states = account.arcs + 1, account.states
+    chance, past = np.bincount(arcs)[arcs] / np.bincount(states)[states], states
+    for lag in range(1, MEMORY + 1):
+        past = renumber(
+            past * (arcs.max() + 1) + np.roll(arcs, lag) * ~np.roll(rows.begins, lag - 1)
+        )
+        _, first, count = np.unique(
+            past * (arcs.max() + 1) + arcs, return_index=True, return_counts=True
+        )
+        surprise = excess(count, np.bincount(past)[past[first]], chance[first].clip(max=1 - 1e-9))
+        if surprise.max() > CHANCE + np.log(len(first)):
+            row = rows.source[first[surprise.argmax()]]
+            reason = (
+                f"earlier events tell more about the next than the state does (as on row {row:,})"
+            )
+            yield "unexplained", f"{reason}: a state is missing; record more rows"
