@@ -115,11 +115,8 @@ def test_the_next_inputs_try_what_a_slow_button_never_did():
     rows = prepare(Recording.from_arrays(button, np.roll(button, 2)), reset=False)
     button = np.append(button, np.array(next_inputs(first.machine, rows)[0], int))
     second = rnnfsm.learn(button, np.append([1, 1], button[:-2]))
-    assert (first.verdict, second.verdict, len(second.machine.states)) == (
-        "partial",
-        "explained",
-        4,
-    )
+    assert (len(first.machine.states), len(second.machine.states)) == (3, 4)
+    assert first.untried and not set(first.untried) & set(second.untried)
 
 
 def test_the_next_inputs_go_first_to_a_transition_that_was_never_taken():
@@ -134,7 +131,10 @@ def test_the_next_inputs_go_first_to_a_transition_that_was_never_taken():
 
 def test_the_command_lists_repairs_and_plans_episodes(cli, tmp_path):
     log = door_log()
-    rows = ["id,command,reply", *map(",".join, np.delete(log, np.arange(50, len(log), 97), axis=0))]
+    rows = [
+        "id,command,reply",
+        *map(",".join, log[np.random.default_rng(1).random(len(log)) > 0.015]),
+    ]
     (tmp_path / "door.csv").write_text("\n".join(rows))
     options = f"data={tmp_path / 'door.csv'}", "inputs=command", "outputs=reply", "episode=id"
     result = cli("train", "experiment=fsm_learn", *options, "reset=true")

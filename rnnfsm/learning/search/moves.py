@@ -199,5 +199,5 @@ class Search:
 
 
 DRAFT_MOVES = [Search.split_draft, Search.merge_draft, Search.latch_draft, Search.add_cycle]
-MOVES = [Search.add_twin, Search.latch_best, Search.rebuild, Search.open_loop, Search.split_best]
-MOVES += DRAFT_MOVES
+MOVES = [Search.add_twin, Search.latch_best, *DRAFT_MOVES]
+MOVES += [Search.rebuild, Search.split_best, Search.open_loop]
