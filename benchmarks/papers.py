@@ -40,7 +40,7 @@ def train(*options):
 
 def nand():
     yield "Seeds", "Equivalent", "Starts of 64 with every output right", "Median s"
-    results, seconds = zip(*(train(f"seed={FIRST_SEED + k}") for k in range(20)), strict=True)
+    results, seconds = zip(*(train(f"seed={FIRST_SEED + k}") for k in range(10)), strict=True)
     right = [result["trained"]["outputs_right"] for result in results]
     exact = sum(result["equivalent"] for result in results)
     yield len(results), exact, f"{min(right)} to {max(right)}", f"{np.median(seconds):.1f}"

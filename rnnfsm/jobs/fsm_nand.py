@@ -102,8 +102,7 @@ def _summary(result: Emulation, name: str) -> list[str]:
     reason = {
         "explained": "the extracted machine has the target's autocorrelation",
         "ambiguous": f"not found: another machine has the target's autocorrelation; {remedy}",
-        "unexplained": "not found: the extracted machine lacks the target's autocorrelation; "
-        "try model=cell, or more model.units or updates",
+        "unexplained": "not found: the extracted machine lacks the target's autocorrelation",
     }
     lines = [
         f"verdict: {result.verdict}: {reason[result.verdict]}",
