@@ -44,9 +44,12 @@ def families(data):
 
 
 def network_clusters(rows, count):
-    from rnnfsm.nn.predictor import hidden_states, train_predictor
+    from rnnfsm.nn.predictor import train_predictor
 
-    hidden = hidden_states(train_predictor(rows, 200, RANDOM), rows)
+    bits = np.eye(rows.width, dtype=np.uint8)[rows.inputs]
+    hidden = train_predictor(
+        bits, rows.outputs, rows.outputs, updates=200, random=RANDOM
+    ).states.numpy()
     return renumber(kmeans2(hidden, count, minit="points", seed=RANDOM)[1].astype(int))
 
 

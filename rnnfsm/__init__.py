@@ -4,6 +4,7 @@ from rnnlab.lazy import lazy_names
 
 _MODULES: dict[str, str] = {
     "Machine": "machine.mealy",
+    "ExtendedMachine": "machine.extended",
     "read_machine": "machine.formats",
     "export_machine": "machine.formats",
     "draw_machine": "machine.diagram",
@@ -11,7 +12,7 @@ _MODULES: dict[str, str] = {
     "compare": "machine.comparison",
     "simulate": "machine.simulation",
     "random_machine": "machine.simulation",
-    "learn": "learning.learner",
+    "learn": "learning.choice",
     "track": "faults.tracker",
     "check_outputs": "faults.output_check",
     "exact_autocorrelation": "machine.autocorrelation",

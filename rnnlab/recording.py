@@ -1,6 +1,7 @@
 """A recording of a machine, whether from a file, a simulation or arrays."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,15 @@ class Recording:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @cached_property
+    def tabular(self) -> bool:
+        """Whether the inputs and the outputs take few enough values to be symbols."""
+        try:
+            _ = self.inputs.alphabet, self.outputs.alphabet
+        except InputError:
+            return False
+        return True
 
     @classmethod
     def from_arrays(

@@ -1,5 +1,6 @@
 """The figures of a tracked recording."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -7,13 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from rnnfsm.machine.mealy import UNDEFINED, Machine
+from rnnfsm.machine.mealy import UNDEFINED
 from rnnlab.figures import literal, new_figure
 from rnnlab.recording import Recording
 
 if TYPE_CHECKING:
     from rnnfsm.faults.output_check import OutputCheck
-    from rnnfsm.faults.tracker import Tracking
+    from rnnfsm.faults.results import Tracking
 
 BINS = 200
 CLOSE_UP = 90  # rows
@@ -22,7 +23,7 @@ MAX_PANELS = 6
 BLUE, RED, GREY, AMBER = "#1f6fb4", "#c62828", "#c9ced6", "#e69500"
 
 
-def plot_timeline(machine: Machine, tracking: "Tracking", recording: Recording) -> Figure:
+def plot_timeline(states: Sequence[str], tracking: "Tracking", recording: Recording) -> Figure:
     """The whole recording; then the signals and states around the first thing that went wrong."""
     figure, axes = new_figure(3, 1, size=(11, 8.5), height_ratios=(2, 2.5, 3))
     whole, waves, close = axes[:, 0]
@@ -53,7 +54,7 @@ def plot_timeline(machine: Machine, tracking: "Tracking", recording: Recording) 
     close.plot(near[unknown[near]], level[unknown[near]], ".", color="grey")
     close.plot(near[departs[near]], level[departs[near]], "x", color=RED, ms=9, label="departure")
     ticks = np.arange(0, len(shown), -(-len(shown) // 30))
-    names = ["not known" if s == UNDEFINED else literal(machine.states[s][:24]) for s in shown]
+    names = ["not known" if s == UNDEFINED else literal(states[s][:24]) for s in shown]
     close.set_yticks(ticks, [names[tick] for tick in ticks], fontsize=8)
     whole_file = np.array_equal(recording.rows, np.arange(rows))
     close.set(xlabel="row" if whole_file else "row of states.csv", ylabel="state before the input")

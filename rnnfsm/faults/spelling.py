@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from rnnfsm.machine.formats.transitions import bit_width
 from rnnfsm.machine.mealy import UNDEFINED, Machine, positions
+from rnnfsm.machine.transitions import bit_width
 from rnnlab.errors import InputError
 from rnnlab.symbols import Symbols
 

@@ -1,20 +1,23 @@
 """`track`: a machine and a recording in; states, departures and a verdict out."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from rnnfsm.faults.extended import track_extended
 from rnnfsm.faults.following import DATA, follow
 from rnnfsm.faults.locating import MAX_FAULTS, find_faults
+from rnnfsm.faults.results import Fault, Tracking
 from rnnfsm.faults.spelling import check_spelling
 from rnnfsm.faults.trials import Change
 from rnnfsm.inference.fit import align
 from rnnfsm.inference.noise import Noise
 from rnnfsm.inference.rows import Rows
+from rnnfsm.machine.extended import ExtendedMachine
 from rnnfsm.machine.mealy import UNDEFINED, Machine
-from rnnfsm.verdict.tracked import Verdict, judge
+from rnnfsm.verdict.tracked import judge
 from rnnlab.errors import InputError
 from rnnlab.recording import Recording, as_signals
 from rnnlab.symbols import Symbols
@@ -22,40 +25,8 @@ from rnnlab.symbols import Symbols
 MAX_STATES = 4096
 
 
-@dataclass(frozen=True)
-class Fault:
-    """A transition that the device does not take as the machine says."""
-
-    state: str
-    input: str
-    expected_output: str
-    expected_next: str
-    observed_output: str | None  # None where the wrong outputs vary
-    observed_next: str
-    first_row: int  # the first visit on which the fault shows
-    last_row: int
-    occurrences: int  # visits on which it shows
-    visits: int  # from the first row to the last
-    alternatives: tuple["Fault", ...] = ()  # other transitions that would explain it as well
-
-
-@dataclass(frozen=True, eq=False)
-class Tracking:
-    """`states` and `mismatch` on a row use no later row. The rest is judged with hindsight."""
-
-    states: NDArray[np.int32]  # (rows,): position in the machine's states before the input, or −1
-    mismatch: NDArray[np.int8]  # (rows,): 1 for a departure, 0 for none, −1 while not known
-    verdict: Verdict
-    reason: str  # one line
-    reason_row: int | None  # where what `reason` describes begins
-    faults: tuple[Fault, ...]
-    flip: float  # share of wrong outputs, faults aside
-    slips: NDArray[np.int64]  # rows where the device proved to be in another state, faults aside
-    unspecified: NDArray[np.int64]  # rows that take a transition that the machine lacks
-
-
 def track(
-    machine: Machine,
+    machine: Machine | ExtendedMachine,
     inputs: ArrayLike | Symbols,
     outputs: ArrayLike | Symbols | None = None,
     *,
@@ -81,10 +52,12 @@ def track(
     if outputs is None:
         outputs = Symbols(np.full(as_signals(inputs).length, UNDEFINED, np.int32), ())
     trace = Recording.from_arrays(inputs, outputs, starts=starts)
-    if len(machine.states) > MAX_STATES:
-        raise InputError(f"{len(machine.states):,} states exceed the tracker's {MAX_STATES:,}")
     if reset and machine.initial is None:
         raise InputError("reset=true needs a machine with an initial state, and this one has none")
+    if isinstance(machine, ExtendedMachine):
+        return track_extended(machine, trace, reset)
+    if len(machine.states) > MAX_STATES:
+        raise InputError(f"{len(machine.states):,} states exceed the tracker's {MAX_STATES:,}")
     check_spelling("input", trace.inputs, machine)
     check_spelling("output", trace.outputs, machine)
     rows = Rows.of(trace, reset=True)  # so that no start-up is excused

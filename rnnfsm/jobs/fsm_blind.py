@@ -15,7 +15,7 @@ from rnnfsm.blind.rows import MAX_ROWS
 from rnnfsm.blind.simulation import binary_part, simulate_blind
 from rnnfsm.jobs.files import write_machine
 from rnnfsm.machine.comparison import compare
-from rnnfsm.machine.formats import read_machine
+from rnnfsm.machine.formats import read_table
 from rnnfsm.machine.formats.native import write_json
 from rnnfsm.machine.mealy import Machine
 from rnnfsm.options import BlindOptions
@@ -31,7 +31,7 @@ SIMULATED_PROBABILITIES = (0.2, 0.5, 0.8)
 def run(options: BlindOptions, run: Run) -> Report:
     if options.inputs is not None:
         raise InputError("fsm_blind takes no inputs=; if they were recorded, use fsm_learn")
-    reference = None if options.machine is None else binary_part(read_machine(options.machine))
+    reference = None if options.machine is None else binary_part(read_table(options.machine))
     if options.data is not None:
         source = _read(options)
     elif reference is not None:
@@ -61,7 +61,7 @@ def run(options: BlindOptions, run: Run) -> Report:
     }
     lines = _summary(result)
     if reference is not None:
-        equivalent = compare(result.machine, reference).equivalent
+        equivalent = bool(compare(result.machine, reference))
         alike = equivalent or same_process(result.machine, reference, probability)
         content |= {"equivalent": equivalent, "same_process": alike}
         lines.append(_comparison_line(result, reference, equivalent, alike))
@@ -108,7 +108,7 @@ def _tie_entry(tie: Tie, reference: Machine | None) -> dict[str, Any]:
         "same_process": tie.same_process,
         "delay": tie.delay,
         "extra_cost": tie.extra_cost,
-        "equivalent": None if reference is None else compare(tie.machine, reference).equivalent,
+        "equivalent": None if reference is None else bool(compare(tie.machine, reference)),
         "transitions": json.loads(write_json(tie.machine))["transitions"],
     }
 

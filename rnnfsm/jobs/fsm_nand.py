@@ -6,7 +6,7 @@ import numpy as np
 import safetensors.torch
 
 from rnnfsm.jobs.files import write_machine
-from rnnfsm.machine.formats import read_machine
+from rnnfsm.machine.formats import read_table
 from rnnfsm.nn.elman import ElmanNetwork
 from rnnfsm.options import NandOptions
 from rnnfsm.paper import figures
@@ -18,7 +18,7 @@ from rnnlab.run import FORMAT, Report, Run
 
 def run(options: NandOptions, run: Run) -> Report:
     result = emulate(
-        read_machine(options.machine) if options.machine else NAND,
+        read_table(options.machine) if options.machine else NAND,
         model=factory(options.model, "model"),
         loss=factory(options.loss, "loss"),
         optimizer=factory(options.optimizer, "optimizer"),

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rnnfsm.faults.plots import plot_autocorrelation, plot_timeline
-from rnnfsm.machine.formats import read_machine
+from rnnfsm.jobs.files import read_beside
+from rnnfsm.machine.extended import ExtendedMachine
 from rnnfsm.machine.mealy import UNDEFINED, Machine
 from rnnfsm.options import TrackOptions
 from rnnfsm.verdict.wording import spell
@@ -19,7 +20,7 @@ from rnnlab.states_vcd import states_vcd
 from rnnlab.symbols import Symbols
 
 if TYPE_CHECKING:
-    from rnnfsm.faults.tracker import Fault
+    from rnnfsm.faults.results import Fault
 
 MAX_LISTED = 1000  # rows of slips in result.json
 
@@ -35,9 +36,8 @@ def run(options: TrackOptions, run: Run) -> Report:
         capture = replace(capture, inputs=capture.outputs, outputs=capture.inputs)
     else:
         capture = read_capture(options)
-    recorded = capture.inputs.alphabet if capture.inputs else None
-    machine = read_machine(options.machine, inputs=recorded)
-    if not capture.inputs and machine.inputs != ("",):
+    machine = read_beside(options.machine, capture)
+    if isinstance(machine, Machine) and not capture.inputs and machine.inputs != ("",):
         if options.reset:
             raise InputError("reset=true needs inputs=; the test of outputs alone is made mid-run")
         report = _check_outputs(machine, capture, options, run)
@@ -46,7 +46,7 @@ def run(options: TrackOptions, run: Run) -> Report:
     return Report(report.result, [*report.lines, *capture.notes])
 
 
-def _track(machine: Machine, capture: Recording, reset: bool, run: Run) -> Report:
+def _track(machine: Machine | ExtendedMachine, capture: Recording, reset: bool, run: Run) -> Report:
     from rnnfsm.faults.tracker import track
 
     found = track(
@@ -57,13 +57,13 @@ def _track(machine: Machine, capture: Recording, reset: bool, run: Run) -> Repor
         "row": rows,
         "state": Symbols(found.states, machine.states),
         "mismatch": np.ma.masked_equal(found.mismatch, UNDEFINED),
-        "input": capture.inputs,
-        "output": capture.outputs,
     }
+    if capture.tabular:
+        table |= {"input": capture.inputs, "output": capture.outputs}
     run.write_table("states.csv", table)
     if waveform := states_vcd(capture, Symbols(found.states, machine.states), found.mismatch):
         run.write_text("states.vcd", waveform)
-    run.figure("timeline", plot_timeline(machine, found, capture))
+    run.figure("timeline", plot_timeline(machine.states, found, capture))
 
     def place(index: int) -> str:
         details = [f"sample {index}"] * bool(rows[index] != index)
@@ -76,11 +76,12 @@ def _track(machine: Machine, capture: Recording, reset: bool, run: Run) -> Repor
         np.flatnonzero(found.mismatch == 1),
     )
     lines = [f"verdict: {found.verdict}: {found.reason}"]
+    say = capture if isinstance(machine, Machine) else None
     if found.verdict == "unexplained" and found.reason_row is not None:
         lines[0] += f", from {place(found.reason_row)}"
     for fault in found.faults:
-        lines.append(f"fault from {place(fault.first_row)}: {_describe(fault, capture)}")
-        lines += [f"  or, as likely: {_describe(other, capture)}" for other in fault.alternatives]
+        lines.append(f"fault from {place(fault.first_row)}: {_describe(fault, say)}")
+        lines += [f"  or, as likely: {_describe(other, say)}" for other in fault.alternatives]
     lines.append(f"state known on {known:,} of {total:,} rows")
     for label, indices in (
         ("departures", departures),
@@ -129,20 +130,17 @@ def _check_outputs(machine: Machine, capture: Recording, options: TrackOptions, 
     return Report({**result, "states": len(machine.states), "rows": len(capture.rows)}, lines)
 
 
-def _describe(fault: "Fault", capture: Recording) -> str:
-    effects = []
-    if fault.observed_output != fault.expected_output:
-        output = (
-            spell(capture.outputs, fault.observed_output)
-            if fault.observed_output
-            else "various outputs"
-        )
-        effects.append(f"gives {output}, not {spell(capture.outputs, fault.expected_output)}")
+def _describe(fault: "Fault", capture: Recording | None) -> str:
+    """With a `capture`, the fault's symbols are put in its signals' names; without, they are so."""
+    given, expected, observed = fault.input, fault.expected_output, fault.observed_output
+    if capture:
+        given, expected = f"input {spell(capture.inputs, given)}", spell(capture.outputs, expected)
+        observed = observed and spell(capture.outputs, observed)
+    effects = [f"gives {observed or 'various outputs'}, not {expected}"] * (observed != expected)
     if fault.observed_next != fault.expected_next:
         effects.append(f"leads to {fault.observed_next}, not {fault.expected_next}")
     return (
-        f"input {spell(capture.inputs, fault.input)} in state {fault.state} "
-        f"{', and '.join(effects)} "
+        f"{given} in {'state ' * bool(capture)}{fault.state} {', and '.join(effects)} "
         f"(seen on {fault.occurrences:,} of {fault.visits:,} visits)"
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from rnnfsm.inference.damage import Event, account_for
 from rnnfsm.inference.doubt import transition_doubt
@@ -16,14 +16,18 @@ from rnnfsm.learning.search.prior import settle
 from rnnfsm.learning.search.stages import grow, refit
 from rnnfsm.learning.stochastic.refitting import candidates, extend, intact_rows
 from rnnfsm.learning.stochastic.repair import Counted, estimate_noise
+from rnnfsm.machine.conversion import with_guards
+from rnnfsm.machine.extended import ExtendedMachine
 from rnnfsm.machine.mealy import UNDEFINED, Machine
+from rnnfsm.machine.naming import with_state_names
+from rnnfsm.machine.replay import ports_of
+from rnnfsm.machine.transitions import bit_width
 from rnnfsm.verdict.counted import judge_counted, predicted_share
 from rnnfsm.verdict.learned import Judgement, Verdict, judge
 from rnnfsm.verdict.written import run_freely
-from rnnlab.monitor import SILENT, Monitor
+from rnnlab.monitor import Monitor
 from rnnlab.recording import Recording
-from rnnlab.symbols import UNKNOWN, Symbols
-from rnnlab.threads import one_thread
+from rnnlab.symbols import UNKNOWN
 
 HELD_OUT = 10  # the last tenth of the rows
 DRAWS = 3  # of the damage, each at the rates of the one before
@@ -33,7 +37,7 @@ DRAWS = 3  # of the damage, each at the rates of the one before
 class Learning:
     """The best machine that was found, and how far it can be trusted."""
 
-    machine: Machine
+    machine: Machine | ExtendedMachine  # a table, if it has under 100,000 transitions
     verdict: Verdict
     reason: str  # one line: the cause and, unless explained, a remedy
     untried: tuple[str, ...]  # inputs that the recording avoids, in the signals' names
@@ -47,38 +51,19 @@ class Learning:
     predicted: float = 1.0  # the share of the rows whose output is not data
     repairs: Mapping[str, NDArray[np.int64]] = field(default_factory=dict)  # rows, by their damage
 
+    @property
+    def as_learned(self) -> Machine | ExtendedMachine:
+        """The extended machine, if the table was only unrolled from it; it then has no `doubt`."""
+        if isinstance(self.machine, Machine) and not self.doubt.size:
+            return self.machine.extended or self.machine
+        return self.machine
 
-@one_thread()
-def learn(
-    inputs: ArrayLike | Symbols | None,
-    outputs: ArrayLike | Symbols,
-    *,
-    starts: ArrayLike | None = None,
-    reset: bool = False,
-    seed: int = 0,
-    device: str = "cpu",
-    monitor: Monitor = SILENT,
-) -> Learning:
-    """Learn a Mealy machine from a recording that may start mid-run and hold wrong outputs.
-
-    Args:
-        inputs: (rows,) or (rows, columns), or a dictionary of columns. None and NaN are unknown.
-            With None for the whole, the outputs are a log of events.
-        outputs: Likewise: row `t` holds the output made on consuming input `t`.
-        starts: The rows on which episodes begin.
-        reset: Whether all episodes begin in one state.
-        seed: Of the search.
-        device: Where a network would run. The search itself needs none.
-        monitor: Receives progress.
-
-    Returns:
-        The machine with the shortest description of the rows, and the verdict on it.
-
-    Raises:
-        InputError: If the arrays disagree in length, or pass a limit.
-    """
-    recording = Recording.from_arrays(inputs, outputs, starts=starts)
-    return learn_table(recording, reset, seed, monitor)
+    @property
+    def uses(self) -> NDArray[np.int64]:
+        """How often the recording took each of that machine's transitions; 0 if it has none."""
+        if isinstance(machine := self.as_learned, Machine):
+            return np.ravel(np.maximum(np.asarray(machine.counts), 1) * machine.defined)
+        return np.array([move.rows for own in machine.transitions for move in own], np.int64)
 
 
 def learn_table(recording: Recording, reset: bool, seed: int, monitor: Monitor) -> Learning:
@@ -117,9 +102,21 @@ def assess(
     noise = Noise(max(flip, 0.5 / (len(rows) + 1)), len(rows.output_names))
     fit = lay_over(rows, as_tables(machine, noise))
     counts = np.bincount(fit.cells, minlength=machine.output.size).reshape(machine.output.shape)
-    machine, doubt = replace(machine, counts=counts * machine.defined), transition_doubt(fit)
+    machine = _described(replace(machine, counts=counts * machine.defined), recording)
+    doubt = transition_doubt(fit)
     found = judge(fit, machine, doubt, held_out, recording.inputs)
     return _report(recording, fit, machine, found, held_out, doubt / (1 + doubt))
+
+
+def _described(machine: Machine, recording: Recording) -> Machine:
+    """The machine with its columns; if those are named bits, with guards and named states too."""
+    inputs, outputs = recording.inputs.columns, recording.outputs.columns
+    machine = replace(machine, input_columns=inputs, output_columns=outputs)
+    bits = bit_width(machine.inputs) and bit_width(machine.outputs)
+    if machine.extended or len(machine.branches) or not (inputs and outputs and bits):
+        return machine
+    extended = with_state_names(with_guards(machine, *ports_of(recording)))
+    return replace(machine, states=extended.states, extended=extended)
 
 
 def _assess_counted(
@@ -129,6 +126,7 @@ def _assess_counted(
     cut, (unseen, counted) = len(early.account.events), extend(rows, early, random)
     held_out = int(np.count_nonzero(unseen.events[cut:])), len(rows) - cut
     machine, noise = export_counted(counted.machine, rows, counted.account.states), counted.noise
+    machine = _described(machine, recording)
     likeliest = drawn = account_for(rows, machine, noise)
     for _ in range(DRAWS if noise.drop else 0):
         drawn = account_for(rows, machine, estimate_noise(noise, drawn), random)
@@ -166,9 +164,8 @@ def _report(
     states, mismatch = np.full(len(recording), UNDEFINED, "i4"), np.full(len(recording), -1, "i1")
     states[rows.source] = np.where(fit.sure, path, UNDEFINED)
     mismatch[rows.source] = np.where(fit.sure & scored, misses, -1)
-    columns = recording.inputs.columns, recording.outputs.columns
     return Learning(
-        replace(machine, input_columns=columns[0], output_columns=columns[1]),
+        machine,
         found.verdict,
         found.reason,
         found.untried,

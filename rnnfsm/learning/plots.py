@@ -13,7 +13,7 @@ BLOCKS = 50
 def plot_evidence(result: Learning) -> Figure:
     """Under independent noise the misses stay in the band; the right panel shows the coverage."""
     figure, ((timeline, coverage),) = new_figure(1, 2, size=(10, 3.6))
-    figure.suptitle(f"{result.verdict}: {len(result.machine.states)} states")
+    figure.suptitle(f"{result.verdict}: {len(result.as_learned.states)} states")
     rows = len(result.mismatch)
     edges = np.linspace(0, rows, min(BLOCKS, rows) + 1).astype(int)
     missed, scored = (
@@ -28,8 +28,11 @@ def plot_evidence(result: Learning) -> Figure:
     timeline.set(xlabel="row", ylabel="outputs missed (%)", ylim=(0, None))
     timeline.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
 
-    defined = result.machine.defined
-    counts, doubt = np.asarray(result.machine.counts)[defined], result.doubt[defined]
+    seen = result.uses > 0
+    counts, doubt = (
+        result.uses[seen],
+        (result.doubt.ravel() if result.doubt.size else 0 * seen)[seen],
+    )
     order = np.argsort(-counts, kind="stable")
     for mask, colour, label in (
         (doubt[order] <= 0.01, "C0", "settled"),
@@ -37,7 +40,7 @@ def plot_evidence(result: Learning) -> Figure:
     ):
         coverage.plot(np.flatnonzero(mask) + 1, counts[order][mask], ".", color=colour, label=label)
     coverage.axhline(THIN, color="0.5", linestyle="--", linewidth=1, label="thin below")
-    unseen = np.count_nonzero(~defined)
+    unseen = np.count_nonzero(~seen)
     coverage.set(xlabel=f"transitions, commonest first ({unseen:,} never seen)")
     coverage.set(ylabel="times taken", yscale="log")
     coverage.legend(frameon=False, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))

@@ -115,6 +115,7 @@ def _quotient(
         machine,
         branches=branches[defined[branches[:, 0], branches[:, 1]]],
         states=tuple(machine.states[state] for state in kept),
+        extended=None,
         next_state=next_state,
         output=np.where(defined, machine.output[kept], UNDEFINED).astype(np.int32),
         counts=None if counts is None else counts * defined,

@@ -6,7 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rnnfsm.machine.algebra import reachable, recurrent_classes, restrict
+from rnnfsm.machine.conversion import flatten, spelled, with_guards
+from rnnfsm.machine.cosimulation import TRIAL_ROWS, find_difference, sequence
+from rnnfsm.machine.extended import ExtendedMachine
 from rnnfsm.machine.mealy import UNDEFINED, Machine, positions
+from rnnfsm.machine.transitions import MAX_TRANSITIONS
 
 Word = tuple[str, ...]
 
@@ -15,15 +19,17 @@ Word = tuple[str, ...]
 class Comparison:
     """Whether a machine does all that a reference specifies, and if not, where it first fails."""
 
-    equivalent: bool
+    equivalent: bool | None  # None if simulation found no difference, and nothing proves it
     explanation: str  # one line: the part that was compared, or the difference
     counterexample: Word = ()  # inputs on whose last the two differ
 
     def __bool__(self) -> bool:
-        return self.equivalent
+        return bool(self.equivalent)
 
 
-def compare(machine: Machine, reference: Machine, *, reset: bool = False) -> Comparison:
+def compare(
+    machine: Machine | ExtendedMachine, reference: Machine | ExtendedMachine, *, reset: bool = False
+) -> Comparison:
     """Does `machine` give the outputs of `reference` on every word that `reference` specifies?
 
     Symbols are compared by their text, and the reference's don't-care bits match anything.
@@ -33,7 +39,11 @@ def compare(machine: Machine, reference: Machine, *, reset: bool = False) -> Com
     Otherwise nothing but recurrent behaviour counts, since a recording that starts mid-run shows
     no more: each recurrent class of `reference` must be matched from some state of `machine`, and
     `machine` must not be able to settle anywhere out of the reach of such states.
+
+    If either is too large for a table, they are simulated side by side instead.
     """
+    if isinstance(machine, ExtendedMachine) or isinstance(reference, ExtendedMachine):
+        return _compare_extended(machine, reference, reset)
     if len(machine.branches) or len(reference.branches):
         return Comparison(False, "a machine whose outputs are partly data equals no other")
     if reset:
@@ -64,6 +74,35 @@ def compare(machine: Machine, reference: Machine, *, reset: bool = False) -> Com
     return Comparison(
         True, f"alike on the reference's {scope} states ({compared} of {len(reference.states)})"
     )
+
+
+def _compare_extended(
+    machine: Machine | ExtendedMachine, reference: Machine | ExtendedMachine, reset: bool
+) -> Comparison:
+    if isinstance(machine, ExtendedMachine) and isinstance(reference, Machine):
+        if flat := flatten(machine, MAX_TRANSITIONS // 4, reference.inputs):
+            return compare(flat, reference, reset=reset)
+        if reference.dont_care or not reference.defined.all():
+            return Comparison(
+                None, "not compared: the machine has no table, and the reference is partial"
+            )
+    model = next(side for side in (machine, reference) if isinstance(side, ExtendedMachine))
+    ours, theirs = (
+        side
+        if isinstance(side, ExtendedMachine)
+        else side.extended or with_guards(side, model.inputs, model.outputs)
+        for side in (machine, reference)
+    )
+    shapes = [
+        [[port.width for port in ports] for ports in (m.inputs, m.outputs)] for m in (ours, theirs)
+    ]
+    if shapes[0] != shapes[1]:
+        return Comparison(
+            False, "the widths of their inputs and outputs are {} and {}".format(*shapes)
+        )
+    if difference := find_difference(ours, theirs, reset):
+        return Comparison(False, *difference)
+    return Comparison(None, f"alike on {TRIAL_ROWS:,} simulated rows, which is no proof")
 
 
 class _Product:
@@ -100,6 +139,16 @@ class _Product:
 
 
 def _describe(machine: Machine, start: int, reference: Machine, word: Word) -> str:
+    if extended := machine.extended:
+        inputs, outs = sequence([spelled(extended.inputs, text) for text in word]), extended.outputs
+        gives, wanted = (
+            spelled(outs, answer)
+            for answer in (_answer(machine, start, word), _answer(reference, 0, word))
+        )
+        return (
+            f"from {machine.states[start]}, after {inputs}, "
+            f"the machine gives {gives} where the reference gives {wanted}"
+        )
     shown = " ".join(word if len(word) <= 12 else ("...", *word[-12:]))
     return (
         f"after the inputs {shown}, {machine.states[start]} gives {_answer(machine, start, word)} "

@@ -3,36 +3,53 @@
 import io
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rnnfsm.machine.algebra import reachable
+from rnnfsm.machine.extended import ExtendedMachine
 from rnnfsm.machine.formats.dot import escape
-from rnnfsm.machine.formats.graphviz import FONT, render
-from rnnfsm.machine.formats.transitions import bit_width
+from rnnfsm.machine.formats.graphviz import render
 from rnnfsm.machine.mealy import THIN, Machine
+from rnnfsm.machine.statechart import COLOURS, CROWDED, STYLES, arrow, arrows, statechart_source
+from rnnfsm.machine.transitions import bit_width
 
 MAX_STATES = 70  # past either of these a diagram is unreadable, and its layout slow
 MAX_ARROWS = 300
-CROWDED = 40  # arrows, from which each label names its two ends
 MAX_LINES = 4  # outputs in the label of one arrow
 MAX_LINE = 44  # characters
 MAX_SPELLED = 256  # inputs on one arrow that are worth condensing
-COLOURS = ("#1f6fb4", "#c8500a", "#1b7f62", "#d01f78", "#5e58a8", "#8c6014", "#444444")
 
 
-def draw_machine(machine: Machine) -> bytes:
+def draw_machine(machine: Machine | ExtendedMachine) -> bytes:
     """The machine as a PNG. Parallel transitions share an arrow, and thin ones are dashed."""
-    size = len(machine.states)
-    source, symbol = np.nonzero(machine.defined)
-    target = machine.next_state[source, symbol]
-    arrows = len(np.unique((source * size + target)[source != target]))
-    if size > MAX_STATES or arrows > MAX_ARROWS:
-        return _draw_matrix(machine)
-    sideways = size <= 4 or arrows > max(CROWDED, 2 * size)
-    return render(diagram_source(machine, crowded=arrows > CROWDED, sideways=sideways))
+    return pictures(machine)["png"]
+
+
+def pictures(machine: Machine | ExtendedMachine) -> dict[str, bytes]:
+    """The machine as `png` and as `svg`; with guards if it has them."""
+    extended = machine.extended if isinstance(machine, Machine) else machine
+    if extended:
+        size, joined = len(extended.states), arrows(extended)
+        if size <= MAX_STATES and joined <= MAX_ARROWS:
+            return render(statechart_source(extended))
+        moves = [
+            (s, t.target, THIN if t.rows is None else t.rows)
+            for s, own in enumerate(extended.transitions)
+            for t in own
+        ]
+        source, target, rows = np.array(moves).T
+        return _draw_matrix(extended.states, source, target, rows < THIN)
+    assert isinstance(machine, Machine)
+    size, (source, symbol, target, *_) = len(machine.states), machine.arcs.T
+    joined = len(np.unique((source * size + target)[source != target]))
+    if size > MAX_STATES or joined > MAX_ARROWS:
+        return _draw_matrix(machine.states, source, target, machine.thin[source, symbol])
+    sideways = size <= 4 or joined > max(CROWDED, 2 * size)
+    return render(diagram_source(machine, crowded=joined > CROWDED, sideways=sideways))
 
 
 def diagram_source(machine: Machine, *, crowded: bool = False, sideways: bool = False) -> str:
@@ -42,52 +59,54 @@ def diagram_source(machine: Machine, *, crowded: bool = False, sideways: bool = 
     colour = {state: COLOURS[place % len(COLOURS)] for state, place in rank.items()}
     names = [_cut(name) for name in machine.states]
     legend = f"dashed: taken fewer than {THIN} times" if machine.thin.any() else ""
-    lines = [
-        f'graph [fontname="{FONT}", fontsize=10, label="{legend}", dpi=100, size="70,70",',
-        f"  rankdir={'LR' if sideways else 'TB'},",
-        "  pad=0.2, nodesep=0.3, ranksep=0.35, nslimit=30, mclimit=0.5];",
-        f'node [fontname="{FONT}", fontsize=13, style=filled, fillcolor="#f2f4f8", penwidth=2];',
-        f'edge [fontname="{FONT}", fontsize=10, arrowsize=0.8];',
-        *(f'{s} [label="{escape(names[s])}", color="{colour[s]}"];' for s in rank),
-    ]
+    lines = [STYLES, f'label="{legend}"; rankdir={"LR" if sideways else "TB"};']
+    lines += [f'{s} [label="{escape(names[s])}", color="{colour[s]}"];' for s in rank]
     if machine.initial is not None:
-        lines += ["start [shape=point, fillcolor=black];", f"start -> {machine.initial};"]
-    for state, target, style, symbols in _arrows(machine):
+        lines += [
+            "start [shape=point, fillcolor=black, width=0.12];",
+            f"start -> {machine.initial};",
+        ]
+    for (state, target, thin), answers in _arrows(machine).items():
         texts = [f"{names[state]} → {names[target]}"] * (crowded and state != target)
-        texts += arrow_label(machine, state, symbols)
-        label = "".join(rf" {escape(text)}  \l" for text in texts)
-        # Laying every arrow out in breadth-first order keeps the layers few.
-        ends = f"{state} -> {target} ["
-        if rank[target] < rank[state]:
-            ends = f"{target} -> {state} [dir=back, "
-        ink = f'color="{colour[target]}", fontcolor="{colour[target]}"'
-        lines.append(f'{ends}label="{label}", style={style}, {ink}];')
+        texts += _label(machine, answers)
+        lines.append(arrow(state, target, texts, thin, rank, colour[target]))
     return "\n".join(["digraph {", *lines, "}"])
 
 
-def _arrows(machine: Machine) -> Iterator[tuple[int, int, str, NDArray[np.int64]]]:
-    """Source, target, line style and inputs of each arrow."""
-    for state, (targets, thin) in enumerate(zip(machine.next_state, machine.thin, strict=True)):
-        for target in np.unique(targets[targets >= 0]).tolist():
-            for style, kind in (("solid", ~thin), ("dashed", thin)):
-                if len(symbols := np.flatnonzero((targets == target) & kind)):
-                    yield state, target, style, symbols
+def _arrows(machine: Machine) -> dict[tuple[int, int, bool], dict[str, list[int]]]:
+    """For each source and target, and whether the arrow is thin: the inputs that give each output.
+
+    An output that varies is `data` if it steers nothing, and otherwise carries its share.
+    """
+    cells, found = defaultdict(list), dict[tuple[int, int, bool], dict[str, list[int]]]()
+    for state, symbol, *arc in sorted(machine.arcs.tolist()):
+        cells[state, symbol].append(arc)
+    for (state, symbol), arcs in cells.items():
+        total, several = sum(rows for *_, rows in arcs), len(arcs) > 1
+        texts = [
+            (t, machine.outputs[y] + f" ({n / max(total, 1):.0%})" * several, n) for t, y, n in arcs
+        ]
+        if several and len({target for target, *_ in arcs}) == 1 and machine.inputs != ("",):
+            texts = [(arcs[0][0], "data", total)]
+        for target, text, rows in texts:
+            thin = machine.counts is not None and rows < THIN
+            found.setdefault((state, target, thin), {}).setdefault(text, []).append(symbol)
+    return found
 
 
-def arrow_label(machine: Machine, state: int, symbols: NDArray[np.int64]) -> list[str]:
-    """Lines of `inputs / output`, one for each output of `state` on `symbols`."""
-    outputs = machine.output[state, symbols]
-    codes, sizes = np.unique(outputs, return_counts=True)
-    shown = codes[np.argsort(-sizes, kind="stable")][: MAX_LINES - (len(codes) > MAX_LINES)]
-    lines = []
-    for code in shown:
-        group = symbols[outputs == code]
-        *before, last = _spell_inputs(machine, group)
-        output = _cut(machine.outputs[code])
-        fits = len(last) + len(output) < MAX_LINE
+def _label(machine: Machine, answers: dict[str, list[int]]) -> list[str]:
+    """Lines of `inputs / output`, those with the most inputs first."""
+    ranked, lines = sorted(answers, key=lambda text: -len(answers[text])), []
+    shown = MAX_LINES - (len(ranked) > MAX_LINES)
+    for text in ranked[:shown]:
+        if machine.inputs == ("",):
+            lines.append(_cut(text))
+            continue
+        *before, last = _spell_inputs(machine, np.array(answers[text]))
+        fits = len(last) + len(output := _cut(text)) < MAX_LINE
         lines += [*before, *([f"{last} / {output}"] if fits else [last, f"/ {output}"])]
-    if len(shown) < len(codes):
-        lines.append(f"and {np.isin(outputs, shown, invert=True).sum()} more")
+    if ranked[shown:]:
+        lines.append(f"and {sum(len(answers[text]) for text in ranked[shown:])} more")
     return lines
 
 
@@ -116,22 +135,23 @@ def _cut(text: str) -> str:
     return text if len(text) <= MAX_LINE else text[: MAX_LINE - 1] + "…"
 
 
-def _draw_matrix(machine: Machine) -> bytes:
+def _draw_matrix(
+    states: Sequence[str], source: NDArray[Any], target: NDArray[Any], thin: NDArray[np.bool_]
+) -> dict[str, bytes]:
     """A dot for each pair of states that a transition joins; hollow where all such are thin."""
     from rnnlab.figures import literal, new_figure
 
-    size = len(machine.states)
-    source, symbol = np.nonzero(machine.defined)
-    pair = source * size + machine.next_state[source, symbol]
+    size = len(states)
+    pair = source * size + target
     pairs, index, inputs = np.unique(pair, return_inverse=True, return_counts=True)
-    solid = np.bincount(index, ~machine.thin[source, symbol]) > 0
+    solid = np.bincount(index, ~thin) > 0
     figure, axes = new_figure(1, 1, size=(10, 10))
     plot = axes[0, 0]
     area = max(3, (500 / size) ** 2) * (0.15 + 0.85 * inputs / inputs.max())
     faces = np.where(solid, "#1f4e79", "white")
     plot.scatter(pairs % size, pairs // size, area, faces, edgecolors=np.where(solid, faces, "red"))
     ticks = np.arange(0, size, -(-size // 50))
-    names = [literal(_cut(machine.states[state])) for state in ticks]
+    names = [literal(_cut(states[state])) for state in ticks.tolist()]
     plot.set_xticks(ticks, names, rotation=90, fontsize=7)
     plot.set_yticks(ticks, names, fontsize=7)
     plot.set(xlabel="to", ylabel="from", xlim=(-1, size), ylim=(size, -1))
@@ -139,6 +159,7 @@ def _draw_matrix(machine: Machine) -> bytes:
         f"{size} states, {len(source):,} transitions: too many for a diagram\n"
         f"larger dots hold more inputs; red rings were taken fewer than {THIN} times"
     )
-    png = io.BytesIO()
-    figure.savefig(png, format="png")
-    return png.getvalue()
+    files = {"png": io.BytesIO(), "svg": io.BytesIO()}
+    for kind, file in files.items():
+        figure.savefig(file, format=kind)
+    return {kind: file.getvalue() for kind, file in files.items()}

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from rnnfsm.machine.extended import ExtendedMachine
+
 UNDEFINED = -1
 THIN = 10  # a transition that a recording took fewer times than this is weak evidence
 
@@ -32,6 +34,7 @@ class Machine:
     input_columns: tuple[str, ...] = ()
     output_columns: tuple[str, ...] = ()
     dont_care: bool = False  # a `-` in an output stands for either bit, as in KISS2
+    extended: ExtendedMachine | None = None  # the same machine, with guards and counters
     branches: NDArray[np.int64] = field(default_factory=lambda: np.empty((0, 5), np.int64))
 
     @property

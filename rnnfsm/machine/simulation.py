@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rnnfsm.machine.algebra import minimise, recurrent_classes
+from rnnfsm.machine.cosimulation import as_recording, random_inputs, record
+from rnnfsm.machine.extended import ExtendedMachine
 from rnnfsm.machine.mealy import UNDEFINED, Machine, numbered, positions
 from rnnlab.errors import InputError
 from rnnlab.recording import Recording, as_signals
@@ -29,7 +31,7 @@ class Simulation:
 
 
 def simulate(
-    machine: Machine,
+    machine: Machine | ExtendedMachine,
     steps: int,
     *,
     flip: float = 0.0,
@@ -43,13 +45,16 @@ def simulate(
     instead cut into episodes from the initial state (the first, if none is known), which end
     early in a state without transitions. `weights`, of shape (inputs,) or (states, inputs), makes
     some inputs likelier. A share `flip` of the outputs become another output, chosen uniformly.
-    Don't-care output bits are recorded as 0.
+    Don't-care output bits are recorded as 0. An extended machine takes no weights, and its wrong
+    outputs have one bit changed.
     """
     if not 1 <= steps <= MAX_STEPS:
         raise InputError(f"steps={steps} must lie between 1 and {MAX_STEPS:,}")
+    random = np.random.default_rng(seed)
+    if isinstance(machine, ExtendedMachine):
+        return _simulate_extended(machine, steps, flip, episode_length, random)
     if len(machine.branches):
         raise InputError("this machine's outputs are partly data, which it cannot simulate")
-    random = np.random.default_rng(seed)
     odds = machine.defined * np.asarray(weights, float)
     if episode_length is None:
         classes = recurrent_classes(machine)
@@ -66,6 +71,27 @@ def simulate(
     applied = Symbols(inputs, machine.inputs, machine.input_columns)
     trace = Recording.from_arrays(applied, outputs, starts=starts)
     return Simulation(trace, states, flipped)
+
+
+def _simulate_extended(
+    machine: ExtendedMachine,
+    steps: int,
+    flip: float,
+    length: int | None,
+    random: np.random.Generator,
+) -> Simulation:
+    if not 0 <= flip <= 1 or (length is not None and length < 1):
+        raise InputError("flip must lie between 0 and 1, and an episode must have a row")
+    skipped = WARM_UP * (length is None)
+    starts = np.arange(0, steps, length or steps)
+    inputs = random_inputs(machine, skipped + steps, random)
+    outputs, states = record(machine, inputs, starts)
+    flipped = random.random(steps) < flip
+    for row in (skipped + np.flatnonzero(flipped)).tolist():
+        port = random.integers(len(outputs))
+        outputs[port][row] ^= 1 << int(random.integers(machine.outputs[port].width))
+    given, made = ([column[skipped:] for column in side] for side in (inputs, outputs))
+    return Simulation(as_recording(machine, given, made, starts), states[skipped:], flipped)
 
 
 def simulate_fault(

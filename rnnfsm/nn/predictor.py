@@ -1,87 +1,105 @@
-"""A recurrent network whose hidden state stands in for a machine's.
+"""A recurrent network that predicts a label on each row, from that row's bits and the rows before.
 
-    h_t = LSTM(h_{t−1}, x_{t−1}, y_{t−1})        P(y_t) = softmax(W relu(V h_t + e(x_t)))
+    h_t = LSTM(h_{t−1}, x_{t−1}, y_{t−1})        P(label_t) = softmax(W relu(V h_t + U x_t))
 
 It is trained on windows cut anywhere, with no loss on their first rows, where no network could
-know the state. Past outputs are fed back because for many machines no input word reveals it.
+know the state. Past outputs y are fed back because for many machines no input word reveals it.
 """
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from rnnfsm.inference.rows import FOLLOWS, Mask, Rows
-from rnnlab.symbols import UNKNOWN
+from rnnlab.devices import resolve_device
+from rnnlab.training import train
 
 HIDDEN = 64
 BATCH = 32
-WINDOW = 40
-WARM_UP = 6
-RATE = 0.02
+WINDOW = 48
+WARM_UP = 8
+RATES = ((0.02, 0.75), (0.004, 0.25))  # of Adam, each with its share of the updates
 
 
 class Predictor(nn.Module):
-    """Predicts each output from its input and from the rows before."""
-
-    def __init__(self, bits: Mask, outputs: int) -> None:
+    def __init__(self, bits: int, outputs: int, labels: int) -> None:
         super().__init__()
-        self.bits = nn.Buffer(
-            torch.tensor(np.column_stack([bits, np.ones(len(bits))]) * 2 - 1).float()
+        self.input = nn.Sequential(
+            nn.Linear(bits, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, 2 * HIDDEN)
         )
-        self.input = nn.Embedding(len(bits), 2 * HIDDEN)
-        self.input_bits = nn.Linear(self.bits.shape[1], 2 * HIDDEN)
         self.output = nn.Embedding(outputs + 1, HIDDEN)
-        self.link = nn.Embedding(3, HIDDEN)
         self.recurrence = nn.LSTM(HIDDEN, HIDDEN, batch_first=True)
         self.mix = nn.Linear(HIDDEN, HIDDEN)
-        self.head = nn.Linear(HIDDEN, outputs)
-        if bits.shape[1] > 4:  # too many words to learn one by one
-            nn.init.normal_(self.input.weight, std=0.1)
+        self.head = nn.Linear(HIDDEN, labels)
 
-    def forward(self, inputs: Tensor, outputs: Tensor, links: Tensor) -> tuple[Tensor, Tensor]:
-        """From three (batch, time) tensors: the hidden states, and the features of the head."""
-        table = self.input.weight + self.input_bits(self.bits)
-        remembered, asked = nn.functional.embedding(inputs, table).chunk(2, dim=-1)
-        before = (remembered + self.output(outputs + 1)).roll(1, dims=1)
-        before = torch.where((links == FOLLOWS)[..., None], before, self.link(links))
-        hidden, _ = self.recurrence(before)
-        return hidden, torch.relu(self.mix(hidden) + asked)
+    def forward(self, rows: tuple[Tensor, Tensor]) -> Tensor:
+        """The labels' logits on each row after the first few, from (batch, time, …) tensors."""
+        return self.answer(self.states(*rows), rows[0])[:, WARM_UP:].flatten(0, 1)
+
+    def states(self, bits: Tensor, outputs: Tensor) -> Tensor:
+        """V h before each row."""
+        before = self.input(2.0 * bits - 1)[..., :HIDDEN] + self.output(outputs + 1)
+        return self.mix(self.recurrence(nn.functional.pad(before[:, :-1], (0, 0, 1, 0)))[0])
+
+    def answer(self, states: Tensor, bits: Tensor) -> Tensor:
+        return self.head(torch.relu(states + self.input(2.0 * bits - 1)[..., HIDDEN:]))
 
 
-def train_predictor(rows: Rows, steps: int, random: np.random.Generator) -> Predictor:
-    """A predictor of `rows`, after `steps` steps of Adam."""
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """A predictor, and its state before each row."""
+
+    network: Predictor
+    states: Tensor  # (rows, HIDDEN)
+
+    @torch.no_grad()
+    def answers(self, rows: NDArray[np.int64], bits: NDArray[np.uint8]) -> NDArray[np.float32]:
+        """(rows, labels): log-probabilities, had these rows been given `bits` as their input."""
+        given = torch.from_numpy(bits).to(self.states.device)
+        return self.network.answer(self.states[rows], given).log_softmax(-1).cpu().numpy()
+
+
+def train_predictor(
+    bits: NDArray[np.uint8], outputs: NDArray[np.int64], labels: NDArray[np.int64], *,
+    updates: int, random: np.random.Generator, device: str = "cpu",
+) -> Trained:  # fmt: skip
+    """Train on a recording, and run the network over it.
+
+    Args:
+        bits: (rows, bits): x.
+        outputs: (rows,): y, as a code, or −1 where it is not known.
+        labels: (rows,): what to predict, as a code, or −1 on a row that is not to be learned from.
+        updates: Steps of the optimiser.
+        random: For the first weights and the windows.
+        device: As the option of that name.
+    """
+    place = resolve_device(device, work=8 * BATCH * HIDDEN**2)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(random.integers(2**63)))
-        network = Predictor(rows.bits, len(rows.output_names))
-    optimizer = torch.optim.Adam(network.parameters(), RATE, betas=(0.9, 0.98), fused=True)
-    length = min(WINDOW, len(rows))
-    for step in range(steps):
-        first = random.integers(len(rows) - length + 1, size=BATCH)
-        inputs, outputs, links = _windows(rows, first, length)
-        logits = network.head(network(inputs, outputs, links)[1])
-        outputs[:, : min(WARM_UP, length - 1)] = UNKNOWN
-        loss = nn.functional.cross_entropy(logits.mT, outputs, ignore_index=UNKNOWN)
-        optimizer.param_groups[0]["lr"] = RATE * min(1, 3 - 3 * step / steps)
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-    return network
+        network = Predictor(bits.shape[1], int(outputs.max()) + 1, int(labels.max()) + 1).to(place)
 
+    def windows(first: NDArray[np.int64], length: int) -> list[Tensor]:
+        index = (first[:, None] + np.arange(length)) % len(labels)
+        return [torch.from_numpy(column[index]).to(place) for column in (bits, outputs, labels)]
 
-@torch.no_grad()
-def hidden_states(network: Predictor, rows: Rows) -> np.ndarray:
-    """(rows, HIDDEN): the state before each row, from overlapping windows run side by side."""
-    stride = 8 * WINDOW
-    first = np.arange(0, len(rows), stride) - WINDOW
-    parts = [
-        network(*_windows(rows, batch, stride + WINDOW))[0][:, WINDOW:].flatten(0, 1)
-        for batch in np.array_split(first, len(first) // 64 + 1)
-    ]
-    return torch.cat(parts)[: len(rows)].numpy()
+    def batches() -> Iterator[tuple[list[Tensor], Tensor]]:
+        while True:
+            *rows, wanted = windows(random.choice(scored, BATCH) - WINDOW + 1, WINDOW)
+            yield rows, wanted[:, WARM_UP:].flatten()
 
-
-def _windows(rows: Rows, first: np.ndarray, length: int) -> list[Tensor]:
-    index = (first[:, None] + np.arange(length)) % len(rows)
-    links = rows.links[index].astype(np.int64)
-    links[:, 0] = np.maximum(links[:, 0], 1)
-    return [torch.from_numpy(column) for column in (rows.inputs[index], rows.outputs[index], links)]
+    scored, loss = np.flatnonzero(labels >= 0), nn.CrossEntropyLoss(ignore_index=-1)
+    for rate, share in RATES:
+        adam = partial(torch.optim.Adam, lr=rate, betas=(0.9, 0.98), fused=True)
+        train(network, loss, adam, batches(), updates=round(share * updates))
+    stride = 8 * WINDOW  # overlapping windows, run side by side
+    first = np.arange(0, len(labels), stride) - WINDOW
+    with torch.no_grad():
+        parts = [
+            network.states(*windows(batch, stride + WINDOW)[:2])[:, WINDOW:].flatten(0, 1)
+            for batch in np.array_split(first, len(first) // 64 + 1)
+        ]
+    return Trained(network, torch.cat(parts)[: len(labels)])

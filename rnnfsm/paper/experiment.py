@@ -137,7 +137,7 @@ def emulate(
     start = min(candidates[0].starts, key=lambda s: np.sum((measured[s] - target.values) ** 2))
 
     found = machines[start]
-    equivalent, fits = compare(found, machine).equivalent, candidates[0].misfit <= ROUNDING
+    equivalent, fits = bool(compare(found, machine)), candidates[0].misfit <= ROUNDING
     ours, theirs = (Target.of(each, distributions, MAX_LAGS).values for each in (found, true))
     telling = np.flatnonzero(((ours - theirs) ** 2).sum(axis=0) / 2 > ROUNDING)
     truth = test.states[SETTLING:], test.trace.outputs.codes[SETTLING:]

@@ -29,7 +29,7 @@ ROWS_A_FLIP = 30_000  # rows needed for each unit of `flip`
 MAX_DOUBT = 0.02  # odds that some transition is wrong
 CHANCE = -np.log(1e-4)
 
-_MISSING = "check that every input is listed and that the clock is right, or record more rows"
+MISSING = "check that every input is listed and that the clock is right, or record more rows"
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,13 +118,13 @@ def _structure(fit: Fit) -> Iterator[str]:
     if fit.flip > MAX_FLIP:
         yield (
             f"the best machine misses over {MAX_FLIP:.0%} of the outputs: they are random, "
-            f"scrambled, or come from more states than these rows can show; {_MISSING}"
+            f"scrambled, or come from more states than these rows can show; {MISSING}"
         )
     if pattern := find_pattern(Misses.of(fit)):
         onset = "" if pattern.row is None else f" from row {pattern.row:,}"
         yield (
             f"the misses {pattern.description}{onset}, so they are not noise: "
-            f"a state is missing, or the probe is faulty; {_MISSING}"
+            f"a state is missing, or the probe is faulty; {MISSING}"
         )
     if len(slips):
         cause = "episodes that start differently" if rows.reset else "an unrecorded reset"
@@ -138,7 +138,7 @@ def _structure(fit: Fit) -> Iterator[str]:
     if excess(wrong.max(), misses.sum(), 0.5) > CHANCE:
         yield (
             f"the output {rows.output_names[wrong.argmax()]} occurs {wrong.max():,} times and is "
-            f"never predicted: a long counter or an unlisted input may cause it; {_MISSING}"
+            f"never predicted: a long counter or an unlisted input may cause it; {MISSING}"
         )
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from rnnfsm.machine.formats.transitions import Transition, assemble, list_transitions
 from rnnfsm.machine.mealy import Machine, numbered
+from rnnfsm.machine.transitions import Transition, assemble, list_transitions
 
 
 def from_rows(rows, initial=None):

@@ -13,7 +13,7 @@ from rnnfsm.machine.formats.dot import read_dot, write_dot
 from rnnfsm.machine.formats.graphviz import parse
 from rnnfsm.machine.formats.kiss2 import read_kiss2, write_kiss2
 from rnnfsm.machine.formats.native import read_json, write_json
-from rnnfsm.machine.formats.transitions import list_transitions
+from rnnfsm.machine.transitions import list_transitions
 from rnnlab.errors import InputError
 from tests.rnnfsm.machine_makers import as_rows, bits, from_rows, initial_name, machines
 

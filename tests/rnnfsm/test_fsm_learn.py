@@ -13,7 +13,7 @@ CAPTURE = f"data={EXAMPLES / 'vending.vcd'}", "clock=clk", "inputs=coin,cancel"
 def test_a_capture_becomes_a_machine_with_its_files(cli):
     result = cli("train", "experiment=fsm_learn", *CAPTURE, "outputs=sell,refund")
     assert result.status == 0 and "verdict: partial" in result.out
-    assert result.json["untried"] == ["coin=0 cancel=1 for 2 rows, from s2"]
+    assert result.json["untried"] == ["coin=0 cancel=1 for 2 rows, from after_coin_2"]
     assert (result.json["states"], result.json["equivalent"], result.json["rows"]) == (
         3,
         None,
@@ -35,7 +35,9 @@ def test_the_reference_never_steers_and_a_difference_is_shown(cli):
     machine = f"machine={EXAMPLES / 'arbiter.kiss2'}"
     result = cli("train", "experiment=fsm_learn", *CAPTURE, "outputs=sell,refund", machine)
     assert (result.status, result.json["states"], result.json["equivalent"]) == (0, 3, False)
-    assert "equivalent to machine=: no, after the inputs" in result.out
+    assert (
+        "equivalent to machine=: no, from " in result.out and "gives sell=0 refund=1" in result.out
+    )
 
 
 def test_a_single_row_still_gives_a_whole_run(cli, tmp_path):

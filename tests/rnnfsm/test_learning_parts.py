@@ -24,7 +24,7 @@ from rnnfsm.learning.propose.twins import twins
 from rnnfsm.learning.search.polish import Budget, polish
 from rnnfsm.learning.search.prior import log_prior
 from rnnfsm.machine.simulation import replay
-from rnnfsm.nn.predictor import Predictor, hidden_states, train_predictor
+from rnnfsm.nn.predictor import Predictor, train_predictor
 from rnnfsm.verdict.misses import excess
 from rnnlab.errors import InputError
 from rnnlab.monitor import SILENT
@@ -192,15 +192,17 @@ def test_a_cycle_is_proposed_for_a_counter_and_not_for_noise(random):
 
 def test_the_network_s_hidden_state_shows_the_machine_s(random):
     rows, states = recording(rnnfsm.random_machine(6, 2, 3, seed=0), 2000)
-    hidden = hidden_states(train_predictor(rows, 40, random), rows)
+    bits = rows.inputs[:, None].astype(np.uint8)
+    hidden = train_predictor(
+        bits, rows.outputs, rows.outputs, updates=60, random=random
+    ).states.numpy()
     readout = np.linalg.lstsq(hidden, np.eye(6)[states])[0]
     assert np.mean((hidden @ readout).argmax(axis=1) == states) > 0.9
 
 
 def test_a_prediction_never_sees_its_own_output():
-    network = Predictor(np.zeros((2, 0), bool), 2)
-    inputs, links = torch.zeros(1, 8, dtype=torch.long), torch.tensor([[1] + [0] * 7])
-    changed = inputs.clone()
+    network, bits, outputs = Predictor(1, 2, 2), torch.zeros(1, 8, 1), torch.zeros(1, 8).long()
+    changed = outputs.clone()
     changed[0, [5, 7]] = 1
-    differs = (network(inputs, inputs, links)[1] != network(inputs, changed, links)[1]).any(dim=2)
+    differs = (network.states(bits, outputs) != network.states(bits, changed)).any(dim=2)
     assert differs[0].tolist() == [False] * 6 + [True] * 2

@@ -8,8 +8,8 @@ import pytest
 
 import rnnfsm
 from rnnfsm.inference.rows import prepare
-from rnnfsm.machine.formats.transitions import list_transitions
 from rnnfsm.machine.simulation import replay
+from rnnfsm.machine.transitions import list_transitions
 from rnnfsm.verdict.next_inputs import next_inputs
 from rnnlab.recording import Recording
 

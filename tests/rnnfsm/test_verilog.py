@@ -30,7 +30,7 @@ STIMULUS = """
     always #5 clk = !clk;
     always @(posedge clk) begin
         coin <= $random(seed) >> 8;
-        cancel <= ($random(seed) >> 8) % 4 == 0;
+        cancel <= $random(seed) >> 8;
     end
 """
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
+from rnnfsm.machine.conversion import with_guards
+from rnnfsm.machine.extended import ExtendedMachine
 from rnnfsm.machine.formats.dot import read_dot, write_dot
 from rnnfsm.machine.formats.kiss2 import fits_kiss2, read_kiss2, write_kiss2
 from rnnfsm.machine.formats.native import read_json, write_json
@@ -12,13 +14,16 @@ from rnnfsm.machine.mealy import Machine
 from rnnlab.errors import InputError
 from rnnlab.text import read_text
 
-__all__ = ["export_machine", "read_machine"]
+__all__ = ["export_machine", "read_machine", "read_table"]
 
 
-def read_machine(path: str | PathLike[str], *, inputs: Sequence[str] | None = None) -> Machine:
+def read_machine(
+    path: str | PathLike[str], *, inputs: Sequence[str] | None = None
+) -> Machine | ExtendedMachine:
     """The machine in a `.kiss2`, `.dot` or `.json` file, or in the folder of an earlier run.
 
     A KISS2 machine with too many input bits to list is read on the symbols in `inputs` alone.
+    A stored machine that is too large for a table comes back as an `ExtendedMachine`.
     """
     file = Path(path).expanduser()
     if file.is_dir():
@@ -37,9 +42,19 @@ def read_machine(path: str | PathLike[str], *, inputs: Sequence[str] | None = No
         raise InputError(f"{file}: {error}") from None
 
 
-def export_machine(machine: Machine) -> dict[str, str]:
-    """The machine's text in each format that can hold it, by suffix: json, dot, v and kiss2."""
-    texts = {"json": write_json(machine), "dot": write_dot(machine), "v": write_verilog(machine)}
+def read_table(path: str | PathLike[str]) -> Machine:
+    """As `read_machine`, for the methods that need a flat table."""
+    if isinstance(machine := read_machine(path), ExtendedMachine):
+        raise InputError(f"{path}: this machine is too large for a table, which this method needs")
+    return machine
+
+
+def export_machine(machine: Machine | ExtendedMachine) -> dict[str, str]:
+    """The machine's text in each format that can hold it, by suffix: json, v, dot and kiss2."""
+    if isinstance(machine, ExtendedMachine):
+        return {"json": write_json(machine), "v": write_verilog(machine)}
+    verilog = write_verilog(machine.extended or with_guards(machine))
+    texts = {"json": write_json(machine), "dot": write_dot(machine), "v": verilog}
     if fits_kiss2(machine):
         texts["kiss2"] = write_kiss2(machine)
     return texts

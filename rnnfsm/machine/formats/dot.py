@@ -14,8 +14,8 @@ from dataclasses import replace
 from typing import Any
 
 from rnnfsm.machine.formats.graphviz import parse
-from rnnfsm.machine.formats.transitions import Transition, assemble, list_transitions
 from rnnfsm.machine.mealy import THIN, Machine, numbered
+from rnnfsm.machine.transitions import Transition, assemble, list_transitions
 from rnnlab.errors import InputError
 
 Pairs = list[tuple[str, str]]  # the inputs and outputs on one edge, as written

@@ -27,11 +27,14 @@ def parse(text: str) -> Any:
             raise InputError(f"not DOT: {(cause or 'no graph').splitlines()[0]}") from None
 
 
-def render(text: str) -> bytes:
-    """DOT text as a PNG."""
+def render(text: str) -> dict[str, bytes]:
+    """DOT text laid out once, and drawn as `png` and as `svg`."""
     graph = parse(text)
     with _complaints(), _bundled_fonts():
-        return graph.draw(format="png", prog="dot")
+        graph.layout(prog="dot")
+        svg = graph.draw(format="svg")
+        graph.graph_attr["dpi"] = 100
+        return {"png": graph.draw(format="png"), "svg": svg}
 
 
 @contextmanager

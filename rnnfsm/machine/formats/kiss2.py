@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rnnfsm.machine.formats.transitions import (
+from rnnfsm.machine.mealy import UNDEFINED, Machine, numbered, positions
+from rnnfsm.machine.transitions import (
     MAX_TRANSITIONS,
     bit_width,
     blank_tables,
     list_transitions,
     number,
 )
-from rnnfsm.machine.mealy import UNDEFINED, Machine, numbered, positions
 from rnnlab.errors import InputError
 
 MAX_LISTED_BITS = 16

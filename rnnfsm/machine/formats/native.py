@@ -3,9 +3,12 @@
 import json
 from dataclasses import replace
 from typing import Any
+from zlib import crc32
 
-from rnnfsm.machine.formats.transitions import Transition, assemble, list_transitions
+from rnnfsm.machine.extended import ExtendedMachine
+from rnnfsm.machine.formats.extended import from_data, to_data
 from rnnfsm.machine.mealy import Machine
+from rnnfsm.machine.transitions import Transition, assemble, list_transitions
 from rnnlab.errors import InputError
 
 FORMAT = 1
@@ -13,29 +16,61 @@ KEYS = ("from", "input", "to", "output", "count")
 LISTS = ("input_columns", "output_columns", "states", "inputs", "outputs")
 
 
-def write_json(machine: Machine) -> str:
+def write_json(machine: Machine | ExtendedMachine) -> str:
     """One line for each key and for each transition."""
-    head = {
-        "format": FORMAT,
-        "initial": None if machine.initial is None else machine.states[machine.initial],
-        "dont_care": machine.dont_care,
-        **{key: getattr(machine, key) for key in LISTS},
-    }
-    lines = [f'  "{key}": {json.dumps(value)},' for key, value in head.items()]
-    rows = [f"    {json.dumps(dict(zip(KEYS, t, strict=True)))}" for t in list_transitions(machine)]
-    return "\n".join(["{", *lines, '  "transitions": [', ",\n".join(rows), "  ]", "}", ""])
+    extended = machine.extended if isinstance(machine, Machine) else machine
+    stored: dict[str, Any] = {"format": FORMAT}
+    if isinstance(machine, Machine):
+        stored |= {
+            "initial": None if machine.initial is None else machine.states[machine.initial],
+            "dont_care": machine.dont_care,
+            **{key: getattr(machine, key) for key in LISTS},
+            "transitions": [dict(zip(KEYS, t, strict=True)) for t in list_transitions(machine)],
+        }
+    if extended:
+        stored["extended"] = {"table": _fingerprint(stored), **to_data(extended)}
+    return _lines(stored, "") + "\n"
 
 
-def read_json(text: str) -> Machine:
+def _lines(stored: dict[str, Any], indent: str) -> str:
+    def text(key: str, value: Any) -> str:
+        if key == "transitions":
+            return (
+                "[\n"
+                + ",\n".join(f"{indent}    {json.dumps(row)}" for row in value)
+                + f"\n{indent}  ]"
+            )
+        return _lines(value, indent + "  ") if key == "extended" else json.dumps(value)
+
+    return (
+        "{\n"
+        + ",\n".join(f'{indent}  "{key}": {text(key, value)}' for key, value in stored.items())
+        + f"\n{indent}}}"
+    )
+
+
+def _fingerprint(stored: dict[str, Any]) -> int:
+    """Of the table, so that guards are not kept beside one that has since been edited."""
+    return crc32(
+        json.dumps([stored.get("initial"), stored.get("transitions")], sort_keys=True).encode()
+    )
+
+
+def read_json(text: str) -> Machine | ExtendedMachine:
     """Only `transitions` is required, and in it all but `count`. Whole numbers count as text."""
     try:
         stored = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"not JSON: {error}") from None
-    if not isinstance(stored, dict) or "transitions" not in stored:
+    if not isinstance(stored, dict) or not stored.keys() & {"transitions", "extended"}:
         raise InputError('a machine in JSON needs a list of "transitions"')
     if stored.get("format", FORMAT) != FORMAT:
         raise InputError(f"it has format {stored['format']!r}, and this version reads {FORMAT}")
+    extended = from_data(stored["extended"]) if "extended" in stored else None
+    if extended and "transitions" not in stored:
+        return extended
+    if extended and stored["extended"].get("table") != _fingerprint(stored):
+        extended = None
     names = {key: tuple(_text(name, key) for name in _list(stored, key)) for key in LISTS}
     machine = assemble(
         [_transition(row, index) for index, row in enumerate(_list(stored, "transitions"), 1)],
@@ -50,6 +85,7 @@ def read_json(text: str) -> Machine:
         input_columns=names["input_columns"],
         output_columns=names["output_columns"],
         dont_care=stored.get("dont_care") is True,
+        extended=extended,
     )
 
 

@@ -1,92 +1,269 @@
-"""A machine as a synthesisable Verilog-2001 module."""
+"""A machine as synthesisable Verilog-2001. Users' text is only ever an identifier or a comment."""
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 
-import numpy as np
+from rnnfsm.machine.expressions import Expr
+from rnnfsm.machine.extended import (
+    NEXT,
+    SPECIFIED,
+    STATE,
+    Assignments,
+    ExtendedMachine,
+    Port,
+    Transition,
+    fresh_name,
+    short_names,
+)
+from rnnfsm.machine.notation import Notation
 
-from rnnfsm.machine.formats.transitions import bit_width
-from rnnfsm.machine.mealy import Machine
+LONGEST_CHAIN = 64  # of `else if`; simulators parse a longer one by recursion, and may fail
+KEYWORDS = """
+    accept_on alias always always_comb always_ff always_latch and assert assign assume automatic
+    before begin bind bins binsof bit bool break buf bufif0 bufif1 byte case casex casez cell
+    chandle checker class clocking cmos config const constraint context continue cover covergroup
+    coverpoint cross deassign default defparam design disable dist do edge else end endcase
+    endchecker endclass endclocking endconfig endfunction endgenerate endgroup endinterface
+    endmodule endpackage endprimitive endprogram endproperty endsequence endspecify endtable endtask
+    enum event eventually expect export extends extern final first_match for force foreach forever
+    fork forkjoin function generate genvar global highz0 highz1 if iff ifnone ignore_bins
+    illegal_bins implements implies import incdir include initial inout input inside instance int
+    integer interconnect interface intersect join join_any join_none large let liblist library local
+    localparam logic longint macromodule matches medium modport module nand negedge nettype new
+    nexttime nmos nor noshowcancelled not notif0 notif1 null or output package packed parameter pmos
+    posedge primitive priority program property protected pull0 pull1 pulldown pullup
+    pulsestyle_ondetect pulsestyle_onevent pure rand randc randcase randsequence rcmos real realtime
+    ref reg reject_on release repeat restrict return rnmos rpmos rtran rtranif0 rtranif1 s_always
+    s_eventually s_nexttime s_until s_until_with scalared sequence shortint shortreal showcancelled
+    signed small soft solve specify specparam static string strong strong0 strong1 struct super
+    supply0 supply1 sync_accept_on sync_reject_on table tagged task this throughout time
+    timeprecision timeunit tran tranif0 tranif1 tri tri0 tri1 triand trior trireg type typedef union
+    unique unique0 unsigned until until_with untyped use uwire var vectored virtual void wait
+    wait_order wand weak weak0 weak1 while wildcard wire with within wone wor wreal xnor xor
+"""
 
 TEMPLATE = """\
-// A Mealy machine: `out` answers `in` at once, and the state moves on the rising edge of `clk`.
-// On a transition that is not defined, `specified` and `out` are 0 and the state holds.
-{legend}
+// Outputs answer the inputs at once, and the state moves on the rising edge of the clock.
+// Where no transition is defined, `specified` and the outputs are 0 and the state holds.
+{legend}module controller (
+{ports}
+);
+{declarations}
+
+    always @* begin
+{defaults}
+        case ({state})
+{cases}
+            default: {specified} = 1'b0;
+        endcase
+{rest}
+    end
+
+    always @(posedge {clk}) begin
+{updates}
+    end
+endmodule
+
+// The same machine with its signals in two words, the first signal on the top bits.
 module machine (
     input  wire clk,
     input  wire reset,  // synchronous, active high
-    input  wire [{inputs}:0] in,
-    output wire [{outputs}:0] out,
+    input  wire [{top_in}:0] in,
+    output wire [{top_out}:0] out,
     output wire specified
 );
-    reg  [{states}:0] state = {initial};
-    wire [{states}:0] next;
-
-    assign {{specified, next, out}} = step(state, in);
-
-    always @(posedge clk) state <= reset ? {initial} : next;
-
-    function [{top}:0] step(input [{states}:0] current, input [{inputs}:0] symbol);
-        case ({{current, symbol}})
-{cases}
-            default: step = {{1'b0, current, {zeros}}};
-        endcase
-    endfunction
+    controller named (
+{wires}
+    );
 endmodule
 """
 
 
-def write_verilog(machine: Machine) -> str:
-    """Users' text appears only in comments, quoted, so that none of it can become code."""
-    outputs = machine.built_outputs
-    state_width, state = _number(range(len(machine.states)))
-    input_width, letter = _encode(machine.inputs)
-    output_width, answer = _encode(outputs)
-    legend = [
-        *_legend("in", machine.input_columns, machine.inputs, letter),
-        *_legend("out", machine.output_columns, outputs, answer),
-        *_legend("state", (), machine.states, state),
-    ]
-    if machine.initial is None:
-        legend.append(f"// The initial state is not known; reset leads to {state[0]}.")
-    cases = [
-        f"            {{{state[s]}, {letter[i]}}}: "
-        f"step = {{1'b1, {state[machine.next_state[s, i]]}, {answer[machine.output[s, i]]}}};"
-        for s, i in np.argwhere(machine.defined).tolist()
-    ]
-    return TEMPLATE.format(
-        legend="\n".join(legend),
-        inputs=input_width - 1,
-        outputs=output_width - 1,
-        states=state_width - 1,
-        initial=state[machine.initial or 0],
-        top=state_width + output_width,
-        zeros=f"{output_width}'d0",
-        cases="\n".join(cases),
-    )
+def write_verilog(machine: ExtendedMachine) -> str:
+    """Two modules: `controller`, with the signals as its ports, and `machine` around it."""
+    return _Writer(machine).text()
 
 
-def _encode(symbols: Sequence[str]) -> tuple[int, list[str]]:
-    """A width and a literal for each symbol: bits as such, numbers by value, the rest by rank."""
-    if width := bit_width(symbols):
-        return width, [f"{width}'b{symbol}" for symbol in symbols]
-    if all(re.fullmatch(r"0|[1-9][0-9]{0,18}", symbol) for symbol in symbols):
-        return _number([int(symbol) for symbol in symbols])
-    return _number(range(len(symbols)))
+class _Writer:
+    def __init__(self, machine: ExtendedMachine) -> None:
+        self.machine, self.taken = machine, set(KEYWORDS.split())
+        self.ports = (*machine.inputs, *machine.outputs)
+        short = short_names(machine.names)
+        self.names = {name: self.identifier(text) for name, text in short.items()}
+        self.clk, self.restart, self.specified = map(
+            self.identifier, ("clk", "restart", "specified")
+        )
+        self.names |= {STATE: self.identifier("state"), SPECIFIED: self.specified}
+        stored = [STATE, *(variable.name for variable in machine.variables)]
+        self.nexts = {name: self.identifier(f"{self.names[name]}_next") for name in stored}
+        self.states = [self.identifier(name.upper()) for name in machine.states]
+        self.counters = set(stored) - set(machine.logic)
+        self.notation = Notation(self.names | {NEXT: self.nexts[STATE]}, self.number)
+
+    def identifier(self, text: str) -> str:
+        plain = re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_")[:64]
+        return fresh_name(plain if plain[:1].isalpha() else f"s_{plain}", self.taken)
+
+    def number(self, expr: Expr, beside: str | None) -> str:
+        if beside in (STATE, NEXT):
+            return self.states[expr.value]
+        worded = any(port.labels and port.name == beside for port in self.ports)
+        if worded or beside in self.counters or (expr.width > 4 and expr.value < 10):
+            return f"{expr.width}'d{expr.value}"
+        return (
+            f"{expr.width}'b{expr.value:0{expr.width}b}"
+            if expr.width <= 4
+            else f"{expr.width}'h{expr.value:X}"
+        )
+
+    def text(self) -> str:
+        machine, names, nexts = self.machine, self.names, self.nexts
+        ports = [f"input  wire {self.clk}", f"input  wire {self.restart}"]
+        ports += [f"input  wire {_range(port.width)}{names[port.name]}" for port in machine.inputs]
+        ports += [f"output reg  {_range(port.width)}{names[port.name]}" for port in machine.outputs]
+        bits, start = max(1, (len(self.states) - 1).bit_length()), self.states[machine.start[0]]
+        stored = [
+            (STATE, bits, start),
+            *((v.name, v.width, f"{v.width}'d{v.initial}") for v in machine.variables),
+        ]
+        declarations = [
+            f"localparam {_range(bits)}{name} = {bits}'d{k};" for k, name in enumerate(self.states)
+        ]
+        declarations += [
+            f"reg {_range(width)}{names[n]} = {first}, {nexts[n]};" for n, width, first in stored
+        ]
+        defaults = [f"{self.specified} = 1'b1;"]
+        defaults += [f"{names[p.name]} = {p.width}'b0;" for p in machine.outputs]
+        defaults += [f"{nexts[name]} = {names[name]};" for name in nexts]
+        rest = self.chain([self.branch(machine.reset, {})]) if machine.reset else []
+        for name, expr in machine.logic.items():
+            rest += self.assignment(name, expr)
+        rest += self.chain(
+            [(self.restart, [f"{nexts[name]} = {first};" for name, _, first in stored])]
+        )
+        wires = [f".{self.clk}(clk)", f".{self.restart}(reset)", f".{self.specified}(specified)"]
+        wires += [*self.wires(machine.inputs, "in"), *self.wires(machine.outputs, "out")]
+        return TEMPLATE.format(
+            legend="".join(f"// {line}\n" for line in self.legend()),
+            ports=_indented([*(f"{port}," for port in ports), f"output reg  {self.specified}"], 1),
+            declarations=_indented(declarations, 1),
+            defaults=_indented(defaults, 2),
+            state=names[STATE],
+            cases=_indented(
+                (line for state in range(len(self.states)) for line in self.case(state)), 3
+            ),
+            specified=self.specified,
+            rest=_indented(rest, 2),
+            clk=self.clk,
+            updates=_indented((f"{names[name]} <= {after};" for name, after in nexts.items()), 2),
+            top_in=max(1, sum(port.width for port in machine.inputs)) - 1,
+            top_out=sum(port.width for port in machine.outputs) - 1,
+            wires=",\n".join(f"        {wire}" for wire in wires),
+        )
+
+    def legend(self) -> Iterator[str]:
+        machine = self.machine
+        origin = (
+            "the state at power-up"
+            if machine.initial is not None
+            else "a state chosen for want of a known one"
+        )
+        yield f"`{self.restart}` is synchronous, and leads to {origin}."
+        for port in self.ports:
+            if (name := self.names[port.name]) != port.name:
+                yield f"{name} was recorded as {json.dumps(port.name)}"
+            yield from (
+                f"{name} = {value}: {json.dumps(text)}"
+                for value, text in port.labels
+                if text != str(value)
+            )
+        renamed = zip(self.states, machine.states, strict=True)
+        yield from (
+            f"{ours} is {json.dumps(name)}" for ours, name in renamed if ours != name.upper()
+        )
+
+    def wires(self, ports: Sequence[Port], word: str) -> Iterator[str]:
+        ends = list(accumulate(port.width for port in reversed(ports)))[::-1]
+        for port, end in zip(ports, ends, strict=True):
+            low = f":{end - port.width}" * (port.width > 1)
+            yield f".{self.names[port.name]}({word}[{end - 1}{low}])"
+
+    def case(self, state: int) -> list[str]:
+        """One state: first what all its transitions assign, then each transition."""
+        transitions, outputs = (
+            self.machine.transitions[state],
+            {p.name for p in self.machine.outputs},
+        )
+        total = bool(transitions) and not transitions[-1].guard
+        common = {
+            name: expr
+            for name, expr in (transitions[-1].assignments if total else ())
+            if name in outputs and all((name, expr) in other.assignments for other in transitions)
+        }
+        branches = [self.branch(transition, common, state) for transition in transitions]
+        branches += [] if total else [("", [f"{self.specified} = 1'b0;"])]
+        lines = self.assignments(tuple(common.items()), quiet=True) + self.chain(branches)
+        return _block(f"{self.states[state]}:", lines)
+
+    def branch(
+        self, transition: Transition, common: dict[str, Expr], state: int | None = None
+    ) -> tuple[str, list[str]]:
+        own = tuple(item for item in transition.assignments if item[0] not in common)
+        move = [f"{self.nexts[STATE]} = {self.states[transition.target]};"] * (
+            transition.target != state
+        )
+        return self.notation.guard(transition.guard), move + self.assignments(
+            own, quiet=state is not None
+        )
+
+    def assignments(self, assignments: Assignments, *, quiet: bool) -> list[str]:
+        """If `quiet`, without those that give an output its default of 0."""
+        return [
+            line
+            for name, expr in assignments
+            if not (
+                quiet
+                and name not in (*self.nexts, SPECIFIED)
+                and (expr.op, expr.value) == ("constant", 0)
+            )
+            for line in self.assignment(name, expr)
+        ]
+
+    def assignment(self, name: str, expr: Expr) -> list[str]:
+        left = self.nexts.get(name) or self.names[name]
+        return [
+            line
+            for bits, cases in self.notation.assignments(name, expr)
+            for line in self.chain([(test, [f"{left}{bits} = {value};"]) for test, value in cases])
+        ]
+
+    def chain(self, branches: Sequence[tuple[str, list[str]]]) -> list[str]:
+        """`if`, `else if` and `else`; a branch without a condition is the last."""
+        if len(branches) > LONGEST_CHAIN:
+            items = (
+                line for test, lines in branches for line in _block(f"{test or 'default'}:", lines)
+            )
+            return ["case (1'b1)", *(f"    {line}" for line in items), "endcase"]
+        text: list[str] = []
+        for index, (condition, lines) in enumerate(branches):
+            if condition:
+                text += _block("else " * bool(index) + f"if ({condition})", lines)
+            elif lines:
+                text += _block("else", lines) if index else lines
+        return text
 
 
-def _number(values: Sequence[int]) -> tuple[int, list[str]]:
-    width = max(1, max(values, default=0).bit_length())
-    return width, [f"{width}'d{value}" for value in values]
+def _block(head: str, lines: Sequence[str]) -> list[str]:
+    if len(lines) > 1 or (lines and lines[0].startswith("if (")):
+        return [f"{head} begin", *(f"    {line}" for line in lines), "end"]
+    return [f"{head} {lines[0] if lines else ';'}"]
 
 
-def _legend(
-    signal: str, columns: Sequence[str], symbols: Sequence[str], literals: Sequence[str]
-) -> list[str]:
-    lines = [f"// {signal}, from its top bit: {json.dumps(list(columns))}"] if columns else []
-    return lines + [
-        f"// {signal} = {literal}: {json.dumps(symbol)}"
-        for symbol, literal in zip(symbols, literals, strict=True)
-        if literal.partition("'")[2][1:] != symbol
-    ]
+def _range(width: int) -> str:
+    return f"[{width - 1}:0] " * (width > 1)
+
+
+def _indented(lines: Iterable[str], depth: int) -> str:
+    return "\n".join("    " * depth + line for line in lines)

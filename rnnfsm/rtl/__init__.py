@@ -1,0 +1,1 @@
+"""Learn a machine at the register-transfer level: guards, counters and registers."""

@@ -1,0 +1,207 @@
+"""From a recording to an extended machine: first the registers, then control, then the rest.
+
+A bus that an operation on its last value explains is a register, and guards may read it. The
+other outputs are explained together by control states and counters. One that spoils this, such as
+a serial line, is set aside as data, and explained afterwards with the states and counters known.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, count
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rnnfsm.inference.rows import latest, renumber
+from rnnfsm.machine.expressions import signal
+from rnnfsm.machine.extended import ExtendedMachine, Port, fresh_name
+from rnnfsm.machine.replay import replay
+from rnnfsm.rtl.assembly import assemble, in_order
+from rnnfsm.rtl.control import Control, Effort, build, polished
+from rnnfsm.rtl.datapath import Logic, fit_output
+from rnnfsm.rtl.passes import viterbi
+from rnnfsm.rtl.search import MISREAD, search
+from rnnfsm.rtl.subject import Subject
+from rnnfsm.rtl.teacher import taught
+from rnnfsm.rtl.trees import Rows, Test
+from rnnlab.monitor import Monitor
+
+FEW_VALUES = 8  # a bus with no more is always control
+EFFORT = 150_000
+GLANCE = 15_000  # of that, before an output is set aside as data
+TABLE_TESTS = 4  # tests on the inputs, whose joint answer is a symbol for the table's learner
+COUNT_BITS = 31  # of a counter, until its range is known
+
+# From input codes, output codes (−1 where unknown) and the episodes' starts to each row's state
+TableLearner = Callable[[Rows, Rows, Rows], Rows]
+
+
+class Learner:
+    """Learns one recording.
+
+    Args:
+        subject: The recording.
+        random: For samples of rows.
+        monitor: Receives the description length.
+        device: Where a network trains, if one is needed.
+        hint: A state for each of the recording's rows, or −1, from which to start as well.
+        table_learner: Proposes states where the search is stuck.
+    """
+
+    def __init__(
+        self, subject: Subject, random: np.random.Generator, monitor: Monitor,
+        device: str = "cpu", hint: NDArray[np.int32] | None = None,
+        table_learner: TableLearner | None = None,
+    ) -> None:  # fmt: skip
+        self.subject, self.random, self.monitor = subject, random, monitor
+        self.device = device
+        self.hints = [] if hint is None else [hint[subject.source].astype(np.int64)]
+        self.table_learner, self.effort, self.steps = table_learner, Effort(EFFORT), count()
+
+    def learn(self) -> tuple[ExtendedMachine, bool]:
+        """The best machine that is found, and whether it misses only what looks like noise."""
+        subject, registers, found = self.subject, self._registers(), []
+        rest = [port for port in subject.outputs if port not in registers]
+        for control, model in self._controls(subject.codable(rest)):
+            machine, logic = self._machine(control, model, dict(registers))
+            noise = 2 * model.misses / len(subject.rows)
+            if model.settled and all(own.missed <= noise for own in logic.values()):
+                return machine, True
+            found.append(machine)
+        runs = (replay(machine, subject.recording, reset=subject.reset) for machine in found)
+        return found[np.argmin([run.wrong.sum() for run in runs]) if found[1:] else 0], False
+
+    def promising(self) -> bool:
+        """Whether a first look shows a register, or a counter that explains much."""
+        task = self.subject.task(self.subject.codable([*self.subject.outputs]), self.effort)
+        if self._registers() or not task.scored.any():
+            return bool(task.scored.any())
+        moore, mealy = (build(task, labels) for labels in self.subject.first_labels(task))
+        return (
+            moore.counts_much
+            or mealy.counts_much
+            or build(task, viterbi(moore, MISREAD[0])).counts_much
+        )
+
+    def _registers(self) -> dict[Port, Logic]:
+        """The buses that operations explain with no control state."""
+        subject, found = self.subject, dict[Port, Logic]()
+        buses = [
+            p for p in subject.outputs if p.numeric and len(set(subject.values(p))) > FEW_VALUES
+        ]
+        for turn, port in enumerate(buses + buses[:-1]):  # one may load from another
+            if port not in found and (found or turn < len(buses)):
+                logic = fit_output(subject.context(), port.word, self.random, registered=True)
+                if logic.missed < 0.03 and logic.moves:
+                    found[port] = logic
+                    subject.words.append(port.word)
+        return found
+
+    def _machine(
+        self, control: list[Port], model: Control, logic: dict[Port, Logic]
+    ) -> tuple[ExtendedMachine, dict[Port, Logic]]:
+        """The whole machine, and the logic of its data outputs."""
+        subject, model = (
+            self.subject,
+            polished(build(model.task, in_order(model), spans=model.spans)),
+        )
+        taken = {port.name for port in (*subject.inputs, *subject.outputs)}
+        counters = tuple(signal(fresh_name("count", taken), COUNT_BITS) for _ in model.counters)
+        context = subject.context(model, counters)
+        for port in subject.outputs:
+            if port not in control and (port not in logic or (logic[port].missed and control)):
+                logic[port] = fit_output(context, port.word, self.random, registered=port in logic)
+        return assemble(subject, model, control, counters, logic), logic
+
+    def _controls(
+        self, ports: list[Port], brief: bool = False
+    ) -> Iterator[tuple[list[Port], Control]]:
+        """Outputs with their model: after a short search; without the worst; after a long one."""
+        task = self.subject.task(ports, self.effort)
+        if not ports or not task.scored.any():
+            task = self.subject.task([], self.effort)
+            yield [], build(task, np.zeros(len(task), np.int64))
+            return
+        labels = [*self.subject.first_labels(task), *map(_filled, self.hints)]
+        starts = sorted((build(task, own) for own in labels), key=lambda model: model.cost)
+        spare = max(self.effort.left - GLANCE, 0)
+        self.effort.left -= spare
+        starts = self._search(starts, [])
+        self.effort.left += spare
+        if not starts[0].settled or (starts[0].tangled and len(ports) > 1):
+            worst = _least_foreseen(self.subject, starts[0], ports)
+            yield from self._controls([port for port in ports if port != worst], brief=True)
+        if starts[0].settled:
+            yield ports, starts[0]
+        elif not brief:
+            found: list[Control] = []
+            later = chain(starts[:1], self._proposed(found), starts[1:], _spanning(starts))
+            yield ports, self._search(later, found)[0]
+
+    def _search(self, starts: Iterable[Control], found: list[Control]) -> list[Control]:
+        """Add what each start leads to, until one is settled. Returns them all, the best first."""
+
+        def report(model: Control) -> None:
+            self.monitor.scalar("description_length/control", model.cost, next(self.steps))
+
+        for start in starts:
+            found.append(search(start, report) if self.effort.left > 0 else start)
+            if found[-1].settled:
+                break
+        return sorted(found, key=lambda model: (not model.settled, model.cost))
+
+    def _proposed(self, found: list[Control]) -> Iterator[Control]:
+        """Starts from the table's learner if few input tests matter, else from a network."""
+        task, tests = found[0].task, _tests_read(found[0])
+        if len(tests) > TABLE_TESTS:
+            yield from taught(found, self.random, self.device)
+        elif tests and self.table_learner:
+            inputs = sum(
+                task.table.holds(test).astype(np.int64) << k for k, test in enumerate(tests)
+            )
+            inputs = np.where(self.subject.usable, inputs, -1)
+            starts = np.flatnonzero(np.roll(self.subject.blank, 1))
+            self.effort.left = max(self.effort.left, GLANCE)
+            yield build(task, _filled(self.table_learner(inputs, task.outputs, starts)))
+
+
+def _tests_read(model: Control) -> list[Test]:
+    """The tests on the inputs that the model's trees make; every bit, if there are only a few."""
+    table = model.task.table
+    if (bits := table.bits.shape[1]) <= TABLE_TESTS:
+        return [*map(Test, range(bits))]
+    tests = (node.test for state in model.states for node in state.tree.nodes() if node.test)
+    own = (test for test in tests if test.column < len(table.prices))
+    return list(dict.fromkeys(Test(test.column) if test.column < bits else test for test in own))
+
+
+def _filled(states: Rows) -> Rows:
+    """Labels in which an unknown state is the last known one."""
+    return renumber(np.maximum(states, 0)[latest(states >= 0)])
+
+
+def _spanning(models: Iterable[Control]) -> Iterator[Control]:
+    """Those of the models that a span counter improves, with it."""
+    for model in models:
+        if len((wider := build(model.task, model.labels, spans=True)).counters) > len(
+            model.counters
+        ):
+            yield wider
+
+
+def _least_foreseen(subject: Subject, model: Control, ports: list[Port]) -> Port:
+    """The port most often wrong: on the row itself, or on the next by going astray."""
+    examples, wrong = model.task.examples, np.zeros(len(ports))
+    usual = np.array([state.pairs[state.tree.action, 0] for state in model.states])
+    for state in model.states:
+        rows = state.rows[model.task.scored[state.rows + 1]]
+        output, target = state.pairs[state.tree.predict(model.table, rows)].T
+        astray = target != model.labels[rows + 1]
+        for index, port in enumerate(ports):
+            values = subject.waves.values[port.name]
+            now, later = (
+                values[examples[output]] != values[rows],
+                values[examples[usual[target]]] != values[rows + 1],
+            )
+            changes = np.sum(values[rows] != values[rows + 1]) / len(values)  # to break a tie
+            wrong[index] += np.sum(now | (astray & later)) + changes
+    return ports[wrong.argmax()]

@@ -1,0 +1,198 @@
+"""Devices with counters, guards and registers are learned, and judged, as they are."""
+
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+import pytest
+
+import rnnfsm
+from rnnfsm.machine.replay import replay
+from rnnfsm.verdict.extended import judge_extended
+from rnnfsm.verdict.network import foreseen
+from rnnlab.errors import InputError
+from rnnlab.recording import Recording
+from tests.rnnfsm import devices
+
+ROWS = 12_000
+WIDTHS = {"byte": 8, "word": 8}
+
+
+def stimulus(name, random, rows=ROWS):
+    byte = random.integers(256, size=rows)
+    if name == "matcher":
+        byte = np.where(random.random(rows) < 0.5, random.choice([0x5A, 0x07], rows), byte)
+    if name == "queue":
+        bias = np.repeat(random.choice([0.25, 0.75], rows // 50), 50)
+        return devices.lines(random, rows, put=bias, take=1 - bias)
+    biases = {
+        "timeout": {"go": 0.3, "done": 0.08},
+        "matcher": {"valid": 0.5},
+        "shifter": {"load": 0.5, "move": 0.5},
+        "sender": {"start": 0.5},
+    }
+    return devices.lines(random, rows, **biases[name]) | (
+        {} if name == "timeout" else {"byte": byte}
+    )
+
+
+def recording(name, seed, device=None, flip=0.0, rows=ROWS):
+    random = np.random.default_rng(seed)
+    inputs = stimulus(name, random, rows)
+    outputs = devices.record(device or getattr(devices, name), inputs)
+    first = next(iter(outputs))
+    outputs[first] = outputs[first] ^ (random.random(rows) < flip)
+    return Recording.from_arrays(*(devices.as_bits(side, **WIDTHS) for side in (inputs, outputs)))
+
+
+@cache
+def learned(name, flip=0.0):
+    rows = recording(name, 0, flip=flip)
+    found = rnnfsm.learn(rows.inputs, rows.outputs, reset=True)
+    return found, getattr(found.machine, "extended", found.machine)
+
+
+@pytest.mark.parametrize(
+    ("name", "flip", "states", "variables"),
+    [
+        ("timeout", 0, 2, 1),
+        ("timeout", 0.01, 2, 1),
+        ("queue", 0, 3, 1),
+        ("queue", 0.01, 3, 1),
+        ("matcher", 0, 2, 0),
+        ("shifter", 0, 1, 1),
+        ("sender", 0, 2, 2),
+    ],
+)
+def test_a_device_is_copied_as_its_designer_drew_it(name, flip, states, variables):
+    found, machine = learned(name, flip)
+    assert (len(machine.states), len(machine.variables)) == (states, variables)
+    assert found.verdict in ("explained", "partial") and found.flip == pytest.approx(
+        flip, abs=0.003
+    )
+    fresh = replay(machine, recording(name, 1), reset=True)
+    assert fresh.scored.all() and not fresh.misses.any()
+
+
+def test_only_varied_inputs_earn_explained():
+    assert learned("shifter")[0].verdict == "explained"
+    assert learned("timeout")[0].verdict == "partial"
+    assert "done=1" in learned("timeout")[0].untried[0]
+
+
+def test_a_flat_table_stands_beside_the_counter_and_does_the_same():
+    found, machine = learned("queue")
+    assert len(found.machine.states) == 12
+    run = rnnfsm.simulate(found.machine, 2000, episode_length=2000).trace
+    assert not replay(machine, run, reset=True).misses.any()
+
+
+def test_a_recording_that_starts_in_the_middle_of_a_count_is_learned():
+    rows = recording("timeout", 2).part(1007, ROWS)
+    found = rnnfsm.learn(rows.inputs, rows.outputs)
+    assert (found.verdict, found.flip, len(found.machine.extended.states)) == ("partial", 0, 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "other"),
+    [
+        ("timeout", partial(devices.timeout, 24)),
+        ("queue", partial(devices.queue, 12)),
+        ("matcher", partial(devices.matcher, 0x5A, 0x5A)),
+        ("sender", partial(devices.sender, 6)),
+    ],
+)
+def test_the_judge_rejects_a_machine_of_another_device(name, other):
+    machine, rows = learned(name)[1], recording(name, 3, other)
+    ruling = judge_extended(machine, rows, True, replay(machine, rows, reset=True), (0, 1000))
+    assert ruling.verdict == "unexplained"
+
+
+def test_a_counter_that_never_wrapped_is_not_explained():
+    step = np.random.default_rng(0).integers(2, size=5000)
+    found = rnnfsm.learn({"step": step}, devices.as_bits({"n": np.cumsum(step) - step}, n=12))
+    assert (found.verdict, found.flip) == ("insufficient", 0) and "reach its end" in found.reason
+
+
+def test_a_bus_of_noise_is_unexplained_and_named():
+    random = np.random.default_rng(0)
+    inputs = {"x": random.integers(2, size=3000)}
+    found = rnnfsm.learn(
+        inputs, {"echo": inputs["x"], "noise": random.integers(1 << 20, size=3000)}
+    )
+    assert found.verdict == "unexplained" and "misses noise" in found.reason
+
+
+def test_a_network_tells_misses_with_a_cause_from_noise():
+    random = np.random.default_rng(0)
+    bits, states = random.integers(2, size=(8000, 12), dtype=np.uint8), np.zeros(8000, np.int64)
+    caused = np.roll(bits[:, 3:8].all(axis=1), 2).astype(np.int64)
+    assert foreseen(bits, states, caused, 0, "cpu")
+    assert not foreseen(bits, states, random.permutation(caused), 0, "cpu")
+
+
+def test_one_bit_of_a_very_wide_bus_is_found_and_a_wider_bus_is_refused():
+    bits = np.random.default_rng(0).integers(2, size=(2000, 1025))
+    words = ["".join(map(str, row)) for row in bits.tolist()]
+    outputs = {"y": np.roll(bits[:, 300], 1)}
+    found = rnnfsm.learn({"x": [word[1:] for word in words]}, outputs)
+    assert found.flip == 0 and "x[724]" in rnnfsm.export_machine(found.machine)["v"]
+    with pytest.raises(InputError, match="1,025 bits of x pass the limit of 1,024"):
+        rnnfsm.learn({"x": words}, outputs)
+
+
+def test_a_device_is_tracked_and_its_fault_is_named_by_its_guard():
+    machine, rows = learned("sender")[1], recording("sender", 4, rows=4000)
+    assert rnnfsm.track(machine, rows.inputs, rows.outputs).verdict == "conforms"
+    noisy = recording("sender", 4, flip=0.01, rows=4000)
+    assert rnnfsm.track(machine, noisy.inputs, noisy.outputs).verdict == "noise"
+
+    def stuck():
+        clock, rows = devices.sender(), iter(range(4000))
+
+        def broken(start, byte):
+            outputs = clock(start, byte)
+            return outputs | {"line": outputs["line"] or (next(rows), not outputs["busy"])[1]}
+
+        return broken
+
+    rows = recording("sender", 4, stuck, rows=4000)
+    found = rnnfsm.track(machine, rows.inputs, rows.outputs)
+    assert found.verdict == "fault" and found.faults[0].observed_output == "line=1"
+
+
+def test_machines_without_a_table_are_compared_by_simulation_in_signal_names():
+    machine = learned("sender")[1]
+    assert rnnfsm.compare(machine, machine, reset=True).equivalent is None
+    rows = recording("sender", 0, partial(devices.sender, 6))
+    slower = rnnfsm.learn(rows.inputs, rows.outputs, reset=True).machine
+    difference = rnnfsm.compare(machine, slower, reset=True)
+    assert difference.equivalent is False and "start=1 byte=" in difference.explanation
+
+
+def test_a_simulation_of_a_machine_without_a_table_is_learned_back():
+    machine = learned("sender")[1]
+    run = rnnfsm.simulate(machine, 8000, flip=0.02, episode_length=8000)
+    assert np.array_equal(replay(machine, run.trace, reset=True).misses, run.flipped)
+    assert not replay(
+        replace(machine, initial=None), rnnfsm.simulate(machine, 2000).trace
+    ).misses.any()
+
+
+def test_the_commands_store_and_reuse_a_machine_without_a_table(cli, tmp_path):
+    random = np.random.default_rng(5)
+    inputs = stimulus("sender", random, 6000)
+    columns = inputs | devices.record(devices.sender, inputs)
+    lines = [
+        ",".join(columns),
+        *(",".join(map(str, row)) for row in zip(*columns.values(), strict=True)),
+    ]
+    (tmp_path / "log.csv").write_text("\n".join(lines))
+    data = f"data={tmp_path / 'log.csv'}", "inputs=start,byte", "outputs=busy,line"
+    run = cli("train", "experiment=fsm_learn", *data)
+    assert (run.json["states"], run.json["control_states"], run.json["flip"]) == (2, 2, 0)
+    assert "after 20 clocks" in (run.folder / "machine.svg").read_text()
+    assert (
+        cli("estimate", "experiment=fsm_track", f"machine={run.folder}", *data).json["verdict"]
+        == "conforms"
+    )
