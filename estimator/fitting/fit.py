@@ -142,8 +142,8 @@ def fit(
         if journal.keep:
             journal.keep(journal, leaders[0].model.exported(*scalings, delays)[0])
 
-    trainer = Trainer(series, order, seed, monitor, journal, keep)
     start = LinearStart(series, order, ~series.validating.any(axis=1), rate)
+    trainer = Trainer(series, order, start.lead, seed, monitor, journal, keep)
     search = Search(trainer, start, most, units, constrained=prove)
     chosen = search.chosen()
     model = search.finished(chosen)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import schur, solve_triangular
 
-from estimator.fitting.rows import Series, thinned
+from estimator.fitting.rows import NEGLIGIBLE, Series, thinned
 from estimator.gains.forecasts import HORIZON, root_mean_square
 from estimator.nn.network import Floats
 
@@ -88,7 +88,9 @@ def best_arx(series: Series) -> tuple[int, float]:
             forecasts, ahead = arx.forecasts(u, y, ahead[0] - 1), ahead.clip(None, len(y) - 1)
             unbroken = series.age[ahead] == series.age[ahead[0]] + np.arange(HORIZON)[:, None]
             misses.append(np.where(unbroken[..., None], forecasts - series.outputs[ahead], np.nan))
-        errors[order] = float(np.nanmean(np.log(root_mean_square(np.hstack(misses), 1) + 1e-9)))
+        errors[order] = float(
+            np.nanmean(np.log(root_mean_square(np.hstack(misses), 1).clip(NEGLIGIBLE / 10)))
+        )
     return min(errors.items(), key=lambda pair: pair[1])
 
 
@@ -122,8 +124,8 @@ def dead_times(series: Series) -> tuple[int, ...]:
     return tuple(delays)
 
 
-def kalman_gain(A: Floats, B: Floats, C: Floats) -> Floats:
-    """K for noise on the input, such that the observer takes about ten rows to follow it.
+def kalman_gain(A: Floats, B: Floats, C: Floats) -> tuple[Floats, Floats]:
+    """K for noise on the input, which it follows in about ten rows, and the error's covariance.
 
     The constraint of `model.py` is that of a Kalman filter with the gain 2K which loses every
     other measurement at random. This is that filter's Riccati recursion.
@@ -135,21 +137,24 @@ def kalman_gain(A: Floats, B: Floats, C: Floats) -> Floats:
         gain = np.linalg.solve(_ridged(C @ covariance @ C.T + np.diag(noise)), link.T).T / 2
         covariance = A @ covariance @ A.T + B @ B.T - gain @ link.T
         covariance = (covariance + covariance.T) / 2
-    return gain
+    return gain, covariance + 1e-9 * covariance.trace() * np.eye(len(A))
 
 
-def contracting(A: Floats, correction: Floats, rate: float) -> Floats | None:
+def contracting(A: Floats, correction: Floats, covariance: Floats, rate: float) -> Floats | None:
     """New coordinates x′ = T x in which A and K C = `correction` meet the constraint, if any do.
 
-    TᵀT = P solves  (A − KC)ᵀ P (A − KC) + (KC)ᵀ P (KC) = ρ² (P − I).  T is turned so that A takes
-    its real Schur form: a chain of lags and resonances, each in neurons of its own.
+    TᵀT = P solves  (A − KC)ᵀ P (A − KC) + (KC)ᵀ P (KC) = ρ² (P − covariance⁻¹).  T is turned so
+    that A takes its real Schur form: a chain of lags and resonances, each in neurons of its own.
     """
-    n, maps = len(A), ((A - correction).T / rate, correction.T / rate)
+    n, spread = len(A), np.linalg.cholesky(covariance)
+    maps = (
+        np.linalg.solve(spread, each @ spread).T / rate for each in (A - correction, correction)
+    )
     recursion = np.eye(n * n) - sum(np.kron(each, each) for each in maps)
     values, vectors = np.linalg.eigh(np.linalg.solve(recursion, np.eye(n).ravel()).reshape(n, n))
     if values[0] < 0.5:
         return None
-    root = (vectors * np.sqrt(values)).T
+    root = (vectors * np.sqrt(values)).T @ np.linalg.inv(spread)
     return schur(root @ A @ np.linalg.inv(root))[1].T @ root
 
 

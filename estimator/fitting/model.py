@@ -50,6 +50,7 @@ class Model:
     parameters: Parameters
     rate: float  # ρ
     linear_units: int  # the first neurons, whose gates i and f stay saturated
+    sparse: tuple[int, ...] = ()  # outputs that are too seldom measured to fit their disturbance
     constrained: bool = True
     integrator: float = 0.0  # γ
     hold: int = 0
@@ -114,6 +115,8 @@ class Model:
         if not self.constrained:
             gates[:, gated] = True
         ar[:], share[:] = ar.size <= MOST_FITTED_AR, self.constrained
+        lags = ar.reshape(len(ar), self.order, -1)
+        lags[self.sparse, 1:] = lags[..., self.sparse] = False
         return mask
 
     def moved(self, step: Floats) -> "Model":

@@ -14,6 +14,8 @@ from rnnlab.errors import InputError
 MOST_INPUTS, MOST_OUTPUTS, MOST_ROWS = 32, 12, 2_000_000
 FEWEST_MEASURED, FEWEST_IN_ONE = 40, 20  # of each output: in all, and in one recording
 TEST_SHARE, FEWEST_TEST_ROWS = 0.2, 75
+BLOCKS = 20
+NEGLIGIBLE = 1e-3  # of an output's deviation: forecasts that err by less are all as good
 LONGEST_HELD = 3  # rows without an input, after which the plant's state counts as unknown
 
 
@@ -40,6 +42,16 @@ class Series:
         return list(pairwise([*np.flatnonzero(self.age == 0).tolist(), len(self.age)]))
 
     @cached_property
+    def density(self) -> Floats:
+        """The share of the rows on which each output is measured."""
+        return (~np.isnan(self.outputs)).mean(axis=0)
+
+    @property
+    def sparse(self) -> tuple[int, ...]:
+        """The outputs that most rows do not measure."""
+        return tuple(np.flatnonzero(self.density <= 0.5).tolist())
+
+    @cached_property
     def interpolated(self) -> Floats:
         """The outputs, with straight lines across their gaps."""
         rows = np.arange(len(self.age))
@@ -48,10 +60,10 @@ class Series:
 
     @cached_property
     def validating(self) -> Any:
-        """Which outputs (rows, p) validate: the fifth and last tenth of each recording's."""
+        """Which outputs (rows, p) validate: every fifth block of each recording's."""
         counts = (np.cumsum(~np.isnan(self.outputs[a:b]), axis=0) for a, b in self.spans)
         return np.vstack(
-            [(count - 1).clip(0) * 10 // count[-1].clip(1) % 5 == 4 for count in counts]
+            [(count - 1).clip(0) * BLOCKS // count[-1].clip(1) % 5 == 4 for count in counts]
         )
 
     @cached_property

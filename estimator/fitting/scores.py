@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from estimator.fitting.linear import Arx
-from estimator.fitting.rows import held
+from estimator.fitting.rows import NEGLIGIBLE, held
 from estimator.gains.forecasts import HORIZON, MOST_ORIGINS, root_mean_square, spread
 from estimator.nn.network import Floats, Network, Record
 from estimator.observers.observer import Observer
@@ -67,7 +67,7 @@ def score(observer: Observer, arx: Arx, test: Sequence[Record], input_range: Flo
         primed_rmse=_rmse(test, primed),
         forecast_rmse={name: each for name, each in errors.items() if name not in BASELINES},
         baselines={name: each for name, each in errors.items() if name in BASELINES},
-        negligible=1e-3 * observer.network.output_scaling.scale,
+        negligible=NEGLIGIBLE * observer.network.output_scaling.scale,
         inputs=inputs,
         measured=measured,
         simulated=np.vstack(simulated),

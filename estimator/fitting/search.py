@@ -3,31 +3,32 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice, product
+from itertools import islice
 
 import numpy as np
 
+from estimator.fitting.linear import spectral_radius
 from estimator.fitting.model import Model
 from estimator.fitting.start import (
+    LEAD,
     LinearStart,
-    autoregression,
     grown,
     lowest,
     with_integrator,
 )
 from estimator.fitting.training import ROWS, VALIDATION_ROWS, Candidate, Trainer, round_work
-from estimator.fitting.windows import LEAD
 
 WORK = 6e11  # multiply-adds of the search, about 30 s of one core. The last rounds get half as many
 RACE_WORK = 6e10  # of the random starts of one stage
 GROWTH, STAGES = 4, 3  # neurons are added so many at a time, so often at most
 STARTS, HEAT = 4, 3  # random starts of a stage, where work allows, and the rounds that each runs
 MOST_ROUNDS, PATIENCE = 14, 3
+FAR = 1.0  # a fall in the loss that no luck explains: 40% of the error
 GAIN = 0.02  # the fall in the loss that counts as progress: 1% of the error
 MARGIN = 0.1  # the fall for which the linear model, or a smaller network, is given up
 LAST_ROUNDS, MOST_LAST_ROWS = 3, 16_000
 INTEGRATORS = (0.03, 0.01, 0.003)
-INTEGRATOR_COST = 0.02  # in the loss, which an integrator may cost beside a quarter of the lead
+INTEGRATOR_COST = 0.04  # in the loss, which an integrator may cost beside a quarter of the lead
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,27 +44,29 @@ class Search:
     @cached_property
     def arx(self) -> Candidate:
         """The linear start, at the lowest order that forecasts as well as any."""
-        reduced = {
-            n: self.trainer.scored(self.start.model(n)) for n in self.start.orders(self.most)
-        }
-        return reduced[lowest({n: each.short_loss / 2 for n, each in reduced.items()})]
+        trainer, orders = self.trainer, self.start.orders(self.most)
+        reduced = {n: trainer.scored(self.start.model(n)) for n in orders}
+        best = reduced[lowest({n: each.short_loss / 2 for n, each in reduced.items()})]
+        fitted = trainer.batch("linear", ~trainer.series.validating, VALIDATION_ROWS)
+        return replace(best, training_loss=trainer.scored(best.model, fitted).short_loss)
 
     def chosen(self) -> Candidate:
         """The best candidate on the validation rows: ARX, unless another beats it."""
         trainer, start, best, arx = self.trainer, self.start, self.arx, self.arx
         trainer.on_round(arx)
         model = start.model(start.simulation_order(self.most), training=True)
-        model, least = replace(model, constrained=self.constrained), arx.loss
+        model = replace(model, constrained=self.constrained)
         for _ in range(1 if self.units else STAGES):
             size = self.units or min(model.units + GROWTH, self.most)
             candidates = list(self._stage(model, size))
             leader = min(candidates, key=lambda each: each.loss)
             eligible = [each for each in candidates if _beats(each, arx)]
-            found = min(eligible, key=lambda each: each.loss, default=arx)
-            best = found if found.loss < best.loss - MARGIN else best
-            if found.loss > least - MARGIN or size == self.most or trainer.work > WORK:
+            found = min(eligible, key=lambda each: each.loss, default=None)
+            if not (found and (best is arx or found.loss < best.loss - MARGIN)):
                 break
-            model, least = leader.model, found.loss
+            best, model = found, leader.model
+            if size == self.most or trainer.work > WORK:
+                break
         return best
 
     def finished(self, chosen: Candidate) -> Model:
@@ -75,11 +78,14 @@ class Search:
             model = self._grown(model, extra, "padding")
         else:
             rows = self._affordable(model, WORK / 2 / LAST_ROUNDS)
-            rounds = trainer.rounds("last", model, scored=True, rows=rows)
-            for _ in trainer.monitor.progress(range(LAST_ROUNDS), "last rounds"):
+            count = min(LAST_ROUNDS, len(trainer.series.age) // (2 * ROWS) + 1)
+            rounds = trainer.rounds("last", model, last=chosen.objective, rows=rows)
+            for _ in trainer.monitor.progress(range(count), "last rounds"):
                 model = next(rounds).model
         lead = self.arx.short_loss - chosen.short_loss
-        return self._integrating(model, INTEGRATOR_COST + max(lead, 0) / 4)
+        # An autoregression with a slow pole already holds most of an offset.
+        cost = INTEGRATOR_COST / (4 if spectral_radius(model.parameters.ar) > 0.98 else 1)
+        return self._integrating(model, cost + max(lead, 0) / 4)
 
     def released(self, chosen: Candidate) -> Candidate:
         """The best of a few more rounds without the constraint: what the proof may have cost."""
@@ -96,13 +102,11 @@ class Search:
         """With the fastest integrator that costs short forecasts no more loss than `allowed`."""
         trainer = self.trainer
         batch = trainer.batch("integrator", True, VALIDATION_ROWS)
-        limit = trainer.scored(model, batch).short_loss + allowed
+        limits = trainer.scored(model, batch).short_bands + allowed
         for gain in np.maximum(INTEGRATORS, 1 - model.rate**1.2 if self.start.slowest else 0):
-            kept = with_integrator(model, gain)
-            refitted = kept.having(ar=autoregression(kept, trainer.series, model.order))
-            pairs = product((kept, refitted), (0, 2 * LEAD))
-            options = [trainer.scored(replace(each, hold=hold), batch) for each, hold in pairs]
-            if cheap := [each for each in options if each.short_loss < limit]:
+            added = with_integrator(model, gain)
+            options = [trainer.scored(replace(added, hold=hold), batch) for hold in (0, 2 * LEAD)]
+            if cheap := [each for each in options if (each.short_bands < limits).all()]:
                 return min(cheap, key=lambda each: each.loss).model
         return min(options, key=lambda each: each.short_loss).model
 
@@ -135,17 +139,20 @@ class Search:
 
     def _affordable(self, model: Model, work: float) -> int:
         """The rows of each kind of window, for a round of about that much work."""
-        outputs = len(model.parameters.head)
-        usual = round_work(model, model.free().sum(), int(3 * ROWS / np.sqrt(outputs)))
+        rows = self.trainer.batch("last", True, ROWS).rows
+        usual = round_work(model, model.free().sum(), rows)
         return int(
             max(min(ROWS * work / usual, MOST_LAST_ROWS, len(self.trainer.series.age)), ROWS)
         )
 
 
 def _beats(candidate: Candidate, arx: Candidate) -> bool:
-    """Clearly better in short forecasts; or level in those, and far better in long ones.
+    """Whether to give up ARX, which is the safer model on new rows.
 
-    The best of many candidates wins a little by luck, and ARX is the safer model on new rows.
+    The best of many candidates wins a little by luck. So it must validate clearly better on short
+    forecasts; or be level there, and far better on long ones or on the fitted rows, since a short
+    log's validation rows may hold none of its nonlinearity.
     """
     short, whole = arx.short_loss - candidate.short_loss, arx.loss - candidate.loss
-    return short > MARGIN or (short > -GAIN and whole > 10 * MARGIN)
+    far = max(whole, arx.training_loss - candidate.training_loss) > FAR
+    return (short > MARGIN and whole > 0) or (short > -MARGIN and far)

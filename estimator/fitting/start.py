@@ -9,15 +9,15 @@ import numpy as np
 from estimator.fitting import linear
 from estimator.fitting.linear import Arx
 from estimator.fitting.model import Model, Parameters
-from estimator.fitting.rows import Series
-from estimator.fitting.windows import LEAD, Batch
+from estimator.fitting.rows import NEGLIGIBLE, Series
 from estimator.nn.network import Floats
 
 ORDERS = (1, 2, 3, 4, 6, 8, 12, 16, 22, 28, 32)
 TOLERANCE = 0.02  # of the error, within which the lower order is taken
 SAMPLE = 10_000  # rows on which the states' sizes are measured
 LINEAR, BENT = 0.01, 0.2  # amplitudes, for a pole at 0, of neurons that are linear and nearly so
-FORGOTTEN = 0.1  # the share of a first state that may outlast the lead-in
+LEAD, SHORT_LEAD = 50, 20  # rows in which an observer must find the state
+SLOW = 0.995  # a pole beyond this needs a gain from the start
 NEW_AMPLITUDE = 0.5
 NEW_BIASES = 1.5, -2.0  # of a new neuron's gates i and f
 
@@ -48,6 +48,11 @@ class LinearStart:
         """ρ: a little faster than was asked, or else with room beyond the slowest pole."""
         return self.slowest**1.2 if self.slowest else np.sqrt(max(self.radius, 0.99))
 
+    @property
+    def lead(self) -> int:
+        """A slow plant keeps what the lead-in leaves of an error, so its observer must be quick."""
+        return max(SHORT_LEAD, self.order) if self.radius > SLOW else LEAD
+
     def orders(self, most: int) -> list[int]:
         return sorted({min(order, most, len(self._balanced[0])) for order in ORDERS})
 
@@ -58,56 +63,39 @@ class LinearStart:
         settled = age >= min(5 * series.memory, age.max() // 2)
         x, y = x[settled], series.interpolated[:SAMPLE][settled]
         misses = {n: y - x[:, :n] @ C[:, :n].T for n in self.orders(most)}
-        return lowest({n: np.log(miss.std(axis=0) + 1e-9).mean() for n, miss in misses.items()})
+        return lowest({n: np.log(e.std(axis=0) + NEGLIGIBLE).mean() for n, e in misses.items()})
 
     def model(self, units: int, *, training: bool = False) -> Model:
-        """The first `units` states, and an autoregression of what they miss.
+        """The first `units` states, with ARX's autoregression as the disturbance.
 
-        For `training` its neurons are less linear. If the plant then outlasts a window's lead-in,
-        it has a gain as well, which leaves room for poles at 1.
+        For `training` its neurons are less linear. If the plant is slow, it then has a gain as
+        well, which leaves room for poles at 1.
         """
         (A, B, C), kept = self._balanced, slice(min(units, len(self._balanced[0])))
         A, B, C = A[kept, kept], B[kept], C[:, kept]
         A = A * min(1, self.rate**2 / linear.spectral_radius(A))
         T: Any = None
-        if training and self.radius**LEAD > FORGOTTEN:
-            K = linear.kalman_gain(A, B[:, :-1], C)
-            T = linear.contracting(A, K @ C, self.rate)
+        if training and self.radius > SLOW:
+            K, covariance = linear.kalman_gain(A, B[:, :-1], C)
+            T = linear.contracting(A, K @ C, covariance, self.rate)
         if T is None:
-            K, T = 0 * C.T, linear.contracting(A, 0 * A, self.rate)
+            K, T = 0 * C.T, linear.contracting(A, 0 * A, np.eye(len(A)), self.rate)
         sizes = (linear.states(A, B, self.series.inputs[:SAMPLE]) @ T.T).std(axis=0) + 1e-9
         size = np.sqrt(np.mean(sizes**2))
         T, back = T / size, np.linalg.inv(T / size)
         # A slow state passes its own distortion on for longer.
         amplitudes = (BENT if training else LINEAR) * np.sqrt(1 - self.radius) * size / sizes
         model = Model.linear(T @ A @ back, T @ B, C @ back, T @ K, amplitudes, self.rate)
-        return model.having(ar=autoregression(model, self.series, self.order, self.chosen))
+        model = replace(model, sparse=self.series.sparse)
+        # A gain takes the place of the autoregression. A sparse output keeps its last error awhile.
+        dense = ~np.isin(range(len(C)), model.sparse)
+        ar = self.arx.ar * np.outer(dense, np.tile(dense, self.order)) * (not K.any())
+        ar[:, : len(ar)] += np.diag(~dense * 0.7**self.series.density)
+        return model.having(ar=linear.damped(ar, 1.0))
 
     @cached_property
     def _balanced(self) -> tuple[Floats, Floats, Floats]:
         return self.arx.balanced(self.series.inputs[:SAMPLE], self.rate**2)
-
-
-def autoregression(model: Model, series: Series, order: int, chosen: Any = True) -> Floats:
-    """Least squares on v − b. A seldom measured output only keeps its last error awhile."""
-    known = ~np.isnan(series.outputs[: linear.MOST_ROWS])
-    spans = [slice(a, min(b, len(known))) for a, b in series.spans if a < len(known)]
-    windows = [(series.inputs[s], series.outputs[s], known[s], known[s]) for s in spans]
-    v, density = np.zeros(known.shape), known.mean(axis=0)
-    v[known] = Batch(windows, np.zeros(known.sum(), int)).errors(
-        model.having(ar=0 * model.parameters.ar)
-    )
-    dense, rows = density > 0.5, np.arange(len(v))
-    whole = linear.lagged(known[:, dense].all(axis=1), rows, range(order + 1)).all(axis=1)
-    first = series.delay + max(
-        order, min(LEAD, series.age.max() // 4) * model.parameters.gain.any()
-    )
-    rows = rows[whole & ((series.age >= first) & chosen)[: len(v)]]
-    ar = linear.least_squares(
-        linear.lagged(v * dense, rows, range(1, order + 1)), (v * dense)[rows]
-    )
-    ar[:, : len(ar)] += np.diag(~dense * 0.7**density)
-    return linear.damped(ar, 1.0)
 
 
 def lowest(errors: dict[int, float]) -> int:

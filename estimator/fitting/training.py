@@ -16,17 +16,16 @@ from scipy.linalg import cho_factor, cho_solve
 
 from estimator.fitting.journal import Journal
 from estimator.fitting.model import Model
-from estimator.fitting.rows import Series
+from estimator.fitting.rows import NEGLIGIBLE, Series
 from estimator.fitting.windows import Batch
 from estimator.nn.network import Floats
 from rnnlab.monitor import SILENT, Monitor
 
 STEPS = 5  # in a round, on one batch
-ROWS, VALIDATION_ROWS = 2000, 15_000  # for each kind of window, with one output
+ROWS, VALIDATION_ROWS = 2400, 15_000  # for each kind of window
 TRIES, CORRECTIONS = 8, 4
 FIRST_DAMPING = 10.0
-RIDGE = 1.0  # divided by the number of rows
-SHORT = slice(0, 3)  # the bands of up to 20 rows ahead
+FIRST_RIDGE, LEAST_RIDGE, RIDGE_RATIO = 30.0, 0.3, 2.5  # ridges are divided by the number of rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +33,23 @@ class Candidate:
     """A model, with its errors on the validation rows."""
 
     model: Model
-    loss: float
-    short_loss: float  # up to 20 rows ahead
+    bands: Floats  # the loss in each
     rmse: Floats  # (p,) of the longest forecasts that validation has
+    objective: "Objective | None" = None  # that it was trained on
+    training_loss: float = np.inf  # `short_loss` on the rows that it was trained on
+
+    @property
+    def loss(self) -> float:
+        return float(self.bands.mean())
+
+    @property
+    def short_bands(self) -> Floats:
+        """Up to 20 rows ahead, where a negligible error is as good as none."""
+        return np.logaddexp(self.bands[:-1], 2 * np.log(NEGLIGIBLE))
+
+    @property
+    def short_loss(self) -> float:
+        return float(self.short_bands.mean())
 
 
 @dataclass(eq=False)
@@ -45,6 +58,7 @@ class Trainer:
 
     series: Series
     order: int  # of the disturbance
+    lead: int  # rows in which the observer must find the state
     seed: int = 0
     monitor: Monitor = SILENT
     journal: Journal = field(default_factory=Journal)
@@ -55,9 +69,9 @@ class Trainer:
         return np.random.default_rng([self.seed, *name.encode()])
 
     def batch(self, name: str, scored: Any, rows: int) -> Batch:
-        """A log with several outputs has more errors a row, so it gets fewer rows."""
-        rows = int(rows / np.sqrt(self.series.outputs.shape[1]))
-        return Batch.drawn(self.series, scored, rows, self.order, self.random(name))
+        """A log with many outputs has more errors a row, so it gets fewer rows."""
+        rows = int(rows / np.sqrt(max(self.series.outputs.shape[1] / 2, 1)))
+        return Batch.drawn(self.series, scored, rows, self.order, self.lead, self.random(name))
 
     @cached_property
     def validation(self) -> Batch:
@@ -69,17 +83,18 @@ class Trainer:
         errors, counts = batch.errors(model), batch.counts
         longest = len(counts) - 1 - (counts[::-1] > 0).argmax(axis=0)
         rmse = np.sqrt(batch.mean_squares(errors)[longest, np.arange(len(longest))])
-        return Candidate(model, batch.loss(errors), batch.loss(errors, SHORT), rmse)
+        return Candidate(model, batch.losses(errors), rmse)
 
     def rounds(
-        self, name: str, model: Model, *, scored: Any = None, rows: int = ROWS
+        self, name: str, model: Model, *, last: "Objective | None" = None, rows: int = ROWS
     ) -> Iterator[Candidate]:
-        """Rounds without end, on the outputs in `scored`: by default those that do not validate."""
-        scored = ~self.series.validating if scored is None else scored
-        objective = Objective(model.free(), model.vector, RIDGE / len(self.series.age))
+        """Rounds without end, with ever less ridge; or on every row, with the `last` ridge."""
+        scored, prior = ~self.series.validating | bool(last), model.vector
         damping = FIRST_DAMPING
         for number in count():
             key = f"{name}/round {number}"
+            ridge = max(FIRST_RIDGE / RIDGE_RATIO**number, LEAST_RIDGE)
+            objective = last or Objective(model.free(), prior, ridge / len(scored))
             batch = self.batch(key, scored, rows)
             self.work += round_work(model, objective.free.sum(), batch.rows)
             if "parameters" in (stored := self.journal.read(key)):
@@ -89,9 +104,12 @@ class Trainer:
                 for _ in range(STEPS):
                     model, damping = objective.step(model, batch, damping)
                 self.journal.write(key, {"parameters": model.vector, "damping": np.array(damping)})
-            candidate = self.scored(model)
+            fitted = self.scored(model, batch)
+            candidate = replace(
+                self.scored(model), objective=objective, training_loss=fitted.short_loss
+            )
             curves = {
-                "training_rmse": np.exp(batch.loss(batch.errors(model)) / 2),
+                "training_rmse": np.exp(fitted.loss / 2),
                 "validation_rmse": np.exp(candidate.loss / 2),
                 "lmi_margin": np.linalg.eigvalsh(model.slack)[0],
             }

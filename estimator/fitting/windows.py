@@ -17,7 +17,6 @@ from estimator.fitting.sensitivity import window_errors
 from estimator.gains.forecasts import HORIZON
 from estimator.nn.network import Floats
 
-LEAD = 50  # rows in which the observer must find the state; fewer in a short recording
 LENGTH = 256  # rows after the lead-in, where forecasts are short
 BANDS = (1, 2, 8, HORIZON + 1)  # the first horizon of each
 FLOOR = 1e-8  # added to each mean square, or an output with no noise would outweigh all else
@@ -32,7 +31,13 @@ class Batch:
 
     @classmethod
     def drawn(
-        cls, series: Series, scored: Any, rows: int, order: int, random: np.random.Generator
+        cls,
+        series: Series,
+        scored: Any,
+        rows: int,
+        order: int,
+        lead: int,
+        random: np.random.Generator,
     ) -> "Batch":
         """Of each kind, windows of about `rows` rows in all, that score the outputs in `scored`.
 
@@ -43,11 +48,13 @@ class Batch:
         windows, groups = [], []
         for kind, length in (("filter", LENGTH), ("forecast", LENGTH), ("simulate", longest)):
             tilings = int(np.clip(rows // total // 2, 1, 4)) * (1 if kind == "filter" else 2)
-            tiles = np.vstack([_tiles(series, length, random) for _ in range(tilings)])
-            left = rows
-            for start, stop, lead in random.permutation(tiles):
-                seen, band = _schedule(kind, stop - start, lead, order)
+            tiles = np.vstack([_tiles(series, length, lead, random) for _ in range(tilings)])
+            left = max(rows, 2 * length)
+            for start, stop, unscored in random.permutation(tiles):
+                seen, band = _schedule(kind, stop - start, unscored, order)
                 counted = scored[start:stop] & (band >= 0)[:, None]
+                # Every error of a sparse output is already that of a long forecast.
+                counted[:, series.sparse] &= kind == "filter"
                 if counted.any():
                     size = np.flatnonzero(counted.any(axis=1))[-1] + 1
                     part, counted = slice(start, start + size), counted[:size]
@@ -70,8 +77,9 @@ class Batch:
 
     @cached_property
     def shares(self) -> Floats:
-        """Of the loss (bands, p). Bands count alike, and outputs by their measurements."""
-        return self.counts / self.counts.sum(axis=1, keepdims=True).clip(1) / len(BANDS)
+        """Of the loss (bands, p): alike for each band, and for each output that it scores."""
+        scored = self.counts > 0
+        return scored / scored.sum(axis=1, keepdims=True).clip(1) / len(BANDS)
 
     def errors(self, model: Model) -> Floats:
         """ŷ − y, for each scored output."""
@@ -93,18 +101,20 @@ class Batch:
         sums = np.bincount(self.groups, errors**2, self.counts.size).reshape(self.counts.shape)
         return sums / self.counts.clip(1) + FLOOR
 
-    def loss(self, errors: Floats, bands: slice = slice(None)) -> float:
-        """Over all bands, or some. It is infinite for a model that overflows."""
-        shares = self.shares[bands]
-        loss = (shares * np.log(self.mean_squares(errors)[bands])).sum() / shares.sum()
-        return float(loss) if np.isfinite(loss) else np.inf
+    def losses(self, errors: Floats) -> Floats:
+        """Of each band. They are infinite for a model that overflows."""
+        losses = len(BANDS) * (self.shares * np.log(self.mean_squares(errors))).sum(axis=1)
+        return np.where(np.isfinite(losses), losses, np.inf)
+
+    def loss(self, errors: Floats) -> float:
+        return float(self.losses(errors).mean())
 
 
-def _tiles(series: Series, length: int, random: np.random.Generator) -> Any:
+def _tiles(series: Series, length: int, longest_lead: int, random: np.random.Generator) -> Any:
     """(start, stop, lead-in) of windows that, after their lead-ins, cover each recording once."""
     tiles = []
     for start, stop in series.spans:
-        lead = min(max((stop - start) // 20, 10), LEAD, (stop - start) // 2)
+        lead = min(max((stop - start) // 20, 10), longest_lead, (stop - start) // 2)
         step = min(length, stop - start - lead)
         firsts = np.arange(start - random.integers(step), stop - lead, step)
         ends = np.clip([firsts, firsts + lead + step], start, stop)

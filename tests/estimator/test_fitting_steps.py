@@ -137,7 +137,7 @@ def test_the_linear_start_forecasts_as_arx_does():
     start, origins = LinearStart(series_of(u, y), 2, True), np.arange(50, 150)
     observer = Observer(*exported(start.model(6))[:2])
     ours = observer.run(u, y, origins=origins, horizon=20).forecasts
-    assert np.allclose(ours, start.arx.forecasts(u, y, origins), atol=0.05 * y.std())
+    assert np.allclose(ours, start.arx.forecasts(u, y, origins), atol=1e-3 * y.std())
     assert start.simulation_order(32) == 4
 
 
@@ -169,7 +169,7 @@ def test_training_windows_never_score_a_validating_or_missing_output():
     rows = np.arange(1000.0)[:, None]
     series = Series(rows, np.hstack([rows, np.where(rows < 100, rows, np.nan)]), np.r_[:700, :300])
     assert (series.validating & ~np.isnan(series.outputs)).sum(axis=0).tolist() == [200, 20]
-    batch = Batch.drawn(series, ~series.validating, 2000, 3, np.random.default_rng(0))
+    batch = Batch.drawn(series, ~series.validating, 2000, 3, 50, np.random.default_rng(0))
     assert batch.counts[:, 0].all()
     for u, y, seen, scored in batch.windows:
         assert not (scored & series.validating[u[:, 0].astype(int)]).any()
