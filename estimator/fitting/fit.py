@@ -37,7 +37,7 @@ from rnnlab.monitor import SILENT, Monitor
 from rnnlab.threads import one_thread
 
 MOST_UNITS = 40
-MOST_WEIGHTS = 2700  # units · (units + 2 · columns): 24 units pass with any columns
+MOST_WEIGHTS = 1800  # units · (units + 2 · columns), as a step's work grows with its cube
 WIDENING = 0.1  # of each input's span, added at both ends of the default range
 
 

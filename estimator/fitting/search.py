@@ -3,20 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
 from estimator.fitting.linear import spectral_radius
 from estimator.fitting.model import Model
-from estimator.fitting.start import (
-    LEAD,
-    LinearStart,
-    grown,
-    lowest,
-    with_integrator,
-)
+from estimator.fitting.responses import STEADY, at_rest
+from estimator.fitting.start import LEAD, SLOW, LinearStart, grown, lowest, with_integrator
 from estimator.fitting.training import ROWS, VALIDATION_ROWS, Candidate, Trainer, round_work
+from estimator.nn.network import Scaling
 
 WORK = 6e11  # multiply-adds of the search, about 30 s of one core. The last rounds get half as many
 RACE_WORK = 6e10  # of the random starts of one stage
@@ -25,7 +21,7 @@ STARTS, HEAT = 4, 3  # random starts of a stage, where work allows, and the roun
 MOST_ROUNDS, PATIENCE = 14, 3
 FAR = 1.0  # a fall in the loss that no luck explains: 40% of the error
 GAIN = 0.02  # the fall in the loss that counts as progress: 1% of the error
-MARGIN = 0.1  # the fall for which the linear model, or a smaller network, is given up
+MARGIN = 0.1  # the fall for which ARX, or a smaller network, is given up: 5% of the error
 LAST_ROUNDS, MOST_LAST_ROWS = 3, 16_000
 INTEGRATORS = (0.03, 0.01, 0.003)
 INTEGRATOR_COST = 0.04  # in the loss, which an integrator may cost beside a quarter of the lead
@@ -51,20 +47,21 @@ class Search:
         return replace(best, training_loss=trainer.scored(best.model, fitted).short_loss)
 
     def chosen(self) -> Candidate:
-        """The best candidate on the validation rows: ARX, unless another beats it."""
+        """ARX, unless another candidate beats it. One steady state is worth much of the loss."""
         trainer, start, best, arx = self.trainer, self.start, self.arx, self.arx
         trainer.on_round(arx)
-        model = start.model(start.simulation_order(self.most), training=True)
-        model = replace(model, constrained=self.constrained)
+        order = start.simulation_order(self.most - (self.units or 0) // 3)
+        model = replace(start.model(order, training=True), constrained=self.constrained)
         for _ in range(1 if self.units else STAGES):
             size = self.units or min(model.units + GROWTH, self.most)
-            candidates = list(self._stage(model, size))
-            leader = min(candidates, key=lambda each: each.loss)
+            candidates = sorted(self._stage(model, size), key=lambda each: each.loss)
             eligible = [each for each in candidates if _beats(each, arx)]
-            found = min(eligible, key=lambda each: each.loss, default=None)
+            near = (each for each in eligible if each.loss < eligible[0].loss + FAR)
+            settling = (each for each in near if self._settles(each.model))
+            found = next(chain(settling, eligible), None)
             if not (found and (best is arx or found.loss < best.loss - MARGIN)):
                 break
-            best, model = found, leader.model
+            best, model = found, found.model
             if size == self.most or trainer.work > WORK:
                 break
         return best
@@ -81,7 +78,8 @@ class Search:
             count = min(LAST_ROUNDS, len(trainer.series.age) // (2 * ROWS) + 1)
             rounds = trainer.rounds("last", model, last=chosen.objective, rows=rows)
             for _ in trainer.monitor.progress(range(count), "last rounds"):
-                model = next(rounds).model
+                trial = next(rounds).model
+                model = trial if self._settles(trial) or not self._settles(model) else model
         lead = self.arx.short_loss - chosen.short_loss
         # An autoregression with a slow pole already holds most of an offset.
         cost = INTEGRATOR_COST / (4 if spectral_radius(model.parameters.ar) > 0.98 else 1)
@@ -89,14 +87,19 @@ class Search:
 
     def released(self, chosen: Candidate) -> Candidate:
         """The best of a few more rounds without the constraint: what the proof may have cost."""
-        model = self._grown(
-            chosen.model, GROWTH * (chosen.model.linear_units == chosen.model.units), "free"
-        )
+        model = self._grown(chosen.model, GROWTH * (chosen is self.arx), "free")
         model = replace(model, constrained=False)
         rounds = self.trainer.rounds(f"free/{model.units} units", model)
-        count = int(min(RACE_WORK / round_work(model, model.free().sum(), 3 * ROWS), HEAT - 1) + 1)
+        count = int(min(RACE_WORK / self._round_work(model), HEAT - 1) + 1)
         better = (each for each in islice(rounds, count) if _beats(each, self.arx))
         return min([chosen, *better], key=lambda each: each.loss)
+
+    def _settles(self, model: Model) -> bool:
+        """Whether it has one steady state, unless the plant is too slow to tell."""
+        series, network = self.trainer.series, model.exported(Scaling(), Scaling(), ())[0]
+        return (
+            self.start.radius > SLOW or at_rest(network, series.inputs, series.settling) == STEADY
+        )
 
     def _integrating(self, model: Model, allowed: float) -> Model:
         """With the fastest integrator that costs short forecasts no more loss than `allowed`."""
@@ -128,10 +131,8 @@ class Search:
             if stale == PATIENCE or trainer.work > WORK:
                 break
             yield (candidate := next(rounds))
-            stale, least = (
-                stale + 1 if candidate.loss > least - GAIN else 0,
-                min(least, candidate.loss),
-            )
+            stale = stale + 1 if candidate.loss > least - GAIN else 0
+            least = min(least, candidate.loss)
 
     def _grown(self, model: Model, extra: int, name: str) -> Model:
         inputs, random = self.trainer.series.inputs, self.trainer.random(name)
@@ -139,11 +140,11 @@ class Search:
 
     def _affordable(self, model: Model, work: float) -> int:
         """The rows of each kind of window, for a round of about that much work."""
-        rows = self.trainer.batch("last", True, ROWS).rows
-        usual = round_work(model, model.free().sum(), rows)
-        return int(
-            max(min(ROWS * work / usual, MOST_LAST_ROWS, len(self.trainer.series.age)), ROWS)
-        )
+        rows = min(ROWS * work / self._round_work(model), len(self.trainer.series.age))
+        return int(np.clip(rows, ROWS, MOST_LAST_ROWS))
+
+    def _round_work(self, model: Model) -> float:
+        return round_work(model, self.trainer.batch("usual", True, ROWS))
 
 
 def _beats(candidate: Candidate, arx: Candidate) -> bool:

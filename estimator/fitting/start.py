@@ -109,12 +109,9 @@ def grown(model: Model, extra: int, inputs: Floats, random: np.random.Generator)
     values, vectors = np.linalg.eigh(model.slack if model.constrained else np.eye(n) / 4)
     rows = random.normal(size=(extra, n))  # they may take up half of the slack
     rows = rows / np.linalg.norm(rows, 2) @ (vectors * np.sqrt(values.clip(1e-12) / 2)) @ vectors.T
-    loop = old.gates[2, :, m:-1] * min(
-        1, model.rate / linear.spectral_radius(old.gates[2, :, m:-1])
-    )
-    sizes = (
-        linear.states(loop, np.delete(old.gates[2], np.s_[m:-1], axis=1), inputs[:SAMPLE]) @ rows.T
-    ).std(axis=0) + 1e-9
+    loop, drive = old.gates[2, :, m:-1], np.delete(old.gates[2], np.s_[m:-1], axis=1)
+    loop = loop * min(1, model.rate / linear.spectral_radius(loop))
+    sizes = (linear.states(loop, drive, inputs[:SAMPLE]) @ rows.T).std(axis=0) + 1e-9
 
     gates = np.pad(np.insert(old.gates, [-1] * extra, 0, axis=2), ((0, 0), (0, extra), (0, 0)))
     gates[:2, n:, -1] = np.reshape(NEW_BIASES, (2, 1))

@@ -70,7 +70,7 @@ class Trainer:
 
     def batch(self, name: str, scored: Any, rows: int) -> Batch:
         """A log with many outputs has more errors a row, so it gets fewer rows."""
-        rows = int(rows / np.sqrt(max(self.series.outputs.shape[1] / 2, 1)))
+        rows = int(rows / max(self.series.outputs.shape[1] / 2, 1))
         return Batch.drawn(self.series, scored, rows, self.order, self.lead, self.random(name))
 
     @cached_property
@@ -96,7 +96,7 @@ class Trainer:
             ridge = max(FIRST_RIDGE / RIDGE_RATIO**number, LEAST_RIDGE)
             objective = last or Objective(model.free(), prior, ridge / len(scored))
             batch = self.batch(key, scored, rows)
-            self.work += round_work(model, objective.free.sum(), batch.rows)
+            self.work += round_work(model, batch)
             if "parameters" in (stored := self.journal.read(key)):
                 model = replace(model, parameters=model.split(stored["parameters"]))
                 damping = stored["damping"].item()
@@ -119,11 +119,11 @@ class Trainer:
             yield candidate
 
 
-def round_work(model: Model, free: int, rows: int) -> float:
+def round_work(model: Model, batch: Batch) -> float:
     """The multiply-adds of one round, with slow ones counted by the time that they take."""
-    n, (p, past) = model.units, model.parameters.ar.shape
+    n, (p, past), free = model.units, model.parameters.ar.shape, float(model.free().sum())
     row = free * (2 * n * (n + 2 * p) + 2 * p * past + 100 + p * free / 2) + 8000 * n
-    return STEPS * float(rows * row + 4 * free**3)
+    return STEPS * (batch.rows * row + 4 * free**3)
 
 
 @dataclass(frozen=True, eq=False)

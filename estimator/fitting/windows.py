@@ -18,6 +18,7 @@ from estimator.gains.forecasts import HORIZON
 from estimator.nn.network import Floats
 
 LENGTH = 256  # rows after the lead-in, where forecasts are short
+LONGEST = 10_000  # rows of a simulation, with one output
 BANDS = (1, 2, 8, HORIZON + 1)  # the first horizon of each
 FLOOR = 1e-8  # added to each mean square, or an output with no noise would outweigh all else
 
@@ -44,7 +45,7 @@ class Batch:
         They are drawn from tilings of the log at random offsets. `order` is the disturbance's.
         """
         (total, p), known = series.outputs.shape, ~np.isnan(series.outputs)
-        scored, longest = scored & known, max(2 * LENGTH, 8 * series.memory)
+        scored, longest = scored & known, max(2 * LENGTH, min(8 * series.memory, LONGEST // p**2))
         windows, groups = [], []
         for kind, length in (("filter", LENGTH), ("forecast", LENGTH), ("simulate", longest)):
             tilings = int(np.clip(rows // total // 2, 1, 4)) * (1 if kind == "filter" else 2)

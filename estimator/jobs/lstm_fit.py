@@ -6,13 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from estimator.fitting.fit import fit
 from estimator.gains.plots import forecast_figure
 from estimator.jobs import fit_checkpoint
 from estimator.jobs.fit_figures import simulation_figure, steps_figure
 from estimator.jobs.fit_report import report
+from estimator.jobs.log_figure import log_figure
 from estimator.observers import storage
+from estimator.observers.observer import Observer
 from estimator.options import FitOptions
 from rnnlab.errors import InputError
 from rnnlab.logs import Log, read_logs
@@ -54,6 +57,7 @@ def run(options: FitOptions, run: Run) -> Report:
         "simulation", simulation_figure(test, logs[0], _times(test_logs or logs, result.test_rows))
     )
     run.figure("steps", steps_figure(result.responses, logs[0]))
+    run.figure("log", _log_figure(result.observer, logs))
     if test.baselines:
         errors = test.forecast_rmse | {
             "ARX": test.baselines["arx"],
@@ -93,6 +97,13 @@ def _without(log: Log, test: Log) -> Iterator[Log]:
     taken = np.flatnonzero((log.rows >= test.first_row) & (log.rows <= test.rows.max()))
     parts = [log.part(0, taken[0]), log.part(taken[-1] + 1, None)] if len(taken) else [log]
     yield from (part for part in parts if len(part.inputs))
+
+
+def _log_figure(observer: Observer, logs: Sequence[Log]) -> Figure:
+    """The whole log, tracked by the fitted observer."""
+    runs = [observer.run(log.inputs, log.outputs) for log in logs]
+    predictions = np.vstack([each.predictions for each in runs])
+    return log_figure(logs, predictions, np.vstack([*map(observer.half_widths, runs)]))
 
 
 def _times(logs: Sequence[Log], rows: Any) -> Any | None:

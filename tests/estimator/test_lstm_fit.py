@@ -52,7 +52,7 @@ def test_a_tank_log_gives_a_proved_observer_that_every_reader_takes(cli):
     assert found["beats_baselines"] and "beats both baselines on level" in result.out
     assert (found["dead_time"], found["at_rest"]) == ([0], "one steady state")
     figures = {path.stem for path in result.folder.glob("*.png")}
-    assert figures == {"simulation", "forecast", "steps"}
+    assert figures == {"simulation", "forecast", "steps", "log"}
     assert not (result.folder / fit_checkpoint.JOURNAL).exists()
     events = EventAccumulator(str(result.folder)).Reload()
     assert all(event.value > 0 for event in events.Scalars("proved/4 units, start 0/lmi_margin"))
@@ -245,7 +245,7 @@ def test_lost_rows_empty_inputs_and_markers_cost_only_those_rows(cli, tmp_path):
         ((np.eye(200, 2000), lag(200)[1]), {}, "up to 32 inputs"),
         (lag(200), {"starts": range(0, 200, 5)}, "20 rows or more"),
         (lag(200), {"units": 512}, "from 1 to 40"),
-        ((np.eye(200, 32), np.eye(200, 12)), {"units": 25}, "from 1 to 24"),
+        ((np.eye(200, 32), np.eye(200, 12)), {"units": 18}, "from 1 to 17"),
         ((np.full(200, np.nan), lag(200)[1]), {}, "no fitting row"),
         (lag(200), {"test_inputs": np.ones(99)}, "both"),
     ],
