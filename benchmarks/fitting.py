@@ -16,7 +16,7 @@ from scipy.io import loadmat
 from scipy.signal import lfilter
 
 from estimator.fitting import fit as fitting
-from estimator.fitting import search, start, training, windows
+from estimator.fitting import search, training, windows
 from estimator.fitting.fit import fit
 from estimator.fitting.model import Model
 
@@ -199,7 +199,6 @@ def only_simulation():
 STAGES = {
     "dead times": lambda: patch.object(fitting, "dead_times", lambda series: (0,)),
     "short horizons in the loss": only_simulation,
-    "a Kalman gain at the start": lambda: patch.object(start, "SLOW", 1),
     "fitting K": lambda: frozen("gain"),
     "fitting the disturbance": lambda: frozen("ar"),
     "input gates that read the input": lambda: frozen("gates"),
@@ -207,7 +206,8 @@ STAGES = {
     "a ridge that starts high": lambda: patch.object(training, "FIRST_RIDGE", training.LEAST_RIDGE),
     "several random starts": lambda: patch.object(search, "STARTS", 1),
     "growing again": lambda: patch.object(search, "STAGES", 1),
-    "the last rounds": lambda: patch.object(search, "LAST_ROUNDS", 0),
+    "the last rounds": lambda: patch.object(search.Search, "_refitted", lambda _, best: best.model),
+    "(with) the committee": lambda: patch.object(search, "SHORT_LOG", 2048),
 }
 
 
@@ -223,7 +223,9 @@ def ablation_rows(seeds, stages):
                 found.append([*test.forecast_rmse["gain"][[0, -1], 0], test.primed_rmse[0]])
         return np.log(found).reshape(len(seeds), 3, 3), time.process_time() - before
 
-    with patch.object(search.Search, "released", lambda _, chosen: chosen):
+    # The committee would hide the differences of the others, so it is on only in its own row.
+    unreleased = patch.object(search.Search, "released", lambda _, chosen: chosen)
+    with unreleased, patch.object(search, "SHORT_LOG", 0):
         whole, seconds = errors()
         for name in stages:
             with STAGES[name]():

@@ -1,17 +1,25 @@
 """From the linear start to the final model: validation decides how far to leave it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice
 
 import numpy as np
 
+from estimator.fitting.committee import augmented
 from estimator.fitting.linear import spectral_radius
 from estimator.fitting.model import Model
 from estimator.fitting.responses import STEADY, at_rest
 from estimator.fitting.start import LEAD, SLOW, LinearStart, grown, lowest, with_integrator
-from estimator.fitting.training import ROWS, VALIDATION_ROWS, Candidate, Trainer, round_work
+from estimator.fitting.training import (
+    LEAST_RIDGE,
+    ROWS,
+    VALIDATION_ROWS,
+    Candidate,
+    Trainer,
+    round_work,
+)
 from estimator.nn.network import Scaling
 
 WORK = 6e11  # multiply-adds of the search, about 30 s of one core. The last rounds get half as many
@@ -23,6 +31,7 @@ FAR = 1.0  # a fall in the loss that no luck explains: 40% of the error
 GAIN = 0.02  # the fall in the loss that counts as progress: 1% of the error
 MARGIN = 0.1  # the fall for which ARX, or a smaller network, is given up: 5% of the error
 LAST_ROUNDS, MOST_LAST_ROWS = 3, 16_000
+SHORT_LOG, MEMBERS = 2048, 12  # rows, and the size of its committee
 INTEGRATORS = (0.03, 0.01, 0.003)
 INTEGRATOR_COST = 0.04  # in the loss, which an integrator may cost beside a quarter of the lead
 
@@ -36,6 +45,7 @@ class Search:
     most: int
     units: int | None = None
     constrained: bool = True
+    candidates: list[Candidate] = field(default_factory=list)  # all that have been trained
 
     @cached_property
     def arx(self) -> Candidate:
@@ -55,6 +65,7 @@ class Search:
         for _ in range(1 if self.units else STAGES):
             size = self.units or min(model.units + GROWTH, self.most)
             candidates = sorted(self._stage(model, size), key=lambda each: each.loss)
+            self.candidates.extend(candidates)
             eligible = [each for each in candidates if _beats(each, arx)]
             near = (each for each in eligible if each.loss < eligible[0].loss + FAR)
             settling = (each for each in near if self._settles(each.model))
@@ -68,18 +79,12 @@ class Search:
 
     def finished(self, chosen: Candidate) -> Model:
         """Fitted to the validation rows as well, and given its integrator."""
-        trainer, model = self.trainer, chosen.model
         if chosen is self.arx:
-            model = replace(self.start, chosen=True).model(model.units)
+            model = replace(self.start, chosen=True).model(chosen.model.units)
             extra = (self.units or model.units) - model.units
             model = self._grown(model, extra, "padding")
         else:
-            rows = self._affordable(model, WORK / 2 / LAST_ROUNDS)
-            count = min(LAST_ROUNDS, len(trainer.series.age) // (2 * ROWS) + 1)
-            rounds = trainer.rounds("last", model, last=chosen.objective, rows=rows)
-            for _ in trainer.monitor.progress(range(count), "last rounds"):
-                trial = next(rounds).model
-                model = trial if self._settles(trial) or not self._settles(model) else model
+            model = self._refitted(chosen)
         lead = self.arx.short_loss - chosen.short_loss
         # An autoregression with a slow pole already holds most of an offset.
         cost = INTEGRATOR_COST / (4 if spectral_radius(model.parameters.ar) > 0.98 else 1)
@@ -93,6 +98,24 @@ class Search:
         count = int(min(RACE_WORK / self._round_work(model), HEAT - 1) + 1)
         better = (each for each in islice(rounds, count) if _beats(each, self.arx))
         return min([chosen, *better], key=lambda each: each.loss)
+
+    def _refitted(self, chosen: Candidate) -> Model:
+        """The last rounds: on every row and, if the log is short, on a committee's answers."""
+        trainer, model, objective = self.trainer, chosen.model, chosen.objective
+        if objective and len(trainer.series.age) <= SHORT_LOG and self.start.radius <= SLOW:
+            ranked = sorted(self.candidates, key=lambda each: each.loss)[:MEMBERS]
+            members = [each.model for each in ranked if each.loss < chosen.loss + FAR / 2]
+            series = augmented(trainer.series, members, trainer.random("committee"))
+            trainer = replace(trainer, series=series)
+            objective = replace(objective, ridge=LEAST_RIDGE / len(series.age))
+        affordable, logged = WORK / 2 / self._round_work(model), len(trainer.series.age)
+        count = min(LAST_ROUNDS, logged // ROWS + 1, int(affordable) + 1)
+        rows = int(np.clip(min(ROWS * affordable / count, logged), ROWS, MOST_LAST_ROWS))
+        rounds = trainer.rounds("last", model, last=objective, rows=rows)
+        for _ in trainer.monitor.progress(range(count), "last rounds"):
+            trial = next(rounds).model
+            model = trial if self._settles(trial) or not self._settles(model) else model
+        return model
 
     def _settles(self, model: Model) -> bool:
         """Whether it has one steady state, unless the plant is too slow to tell."""
@@ -137,11 +160,6 @@ class Search:
     def _grown(self, model: Model, extra: int, name: str) -> Model:
         inputs, random = self.trainer.series.inputs, self.trainer.random(name)
         return grown(model, extra, inputs, random) if extra else model
-
-    def _affordable(self, model: Model, work: float) -> int:
-        """The rows of each kind of window, for a round of about that much work."""
-        rows = min(ROWS * work / self._round_work(model), len(self.trainer.series.age))
-        return int(np.clip(rows, ROWS, MOST_LAST_ROWS))
 
     def _round_work(self, model: Model) -> float:
         return round_work(model, self.trainer.batch("usual", True, ROWS))
