@@ -61,12 +61,12 @@ def variants():
     """For each line of the table, what to put in the place of what."""
     yield "Nothing", []
     for move in moves.MOVES:
-        lists = "MOVES", "DRAFT_MOVES"
+        lists = "MOVES", "DRAFT_MOVES", "MACHINE_MOVES"
         others = [(moves, name, [m for m in getattr(moves, name) if m != move]) for name in lists]
         yield f"The move `{move.__name__}`", others
     yield "The dense stage", [(stages, "has_memory", lambda rows: False)]
     yield "The prior on targets", [(learner, "settle", lambda fit, random: fit)]
-    yield "The polish's prior", [(polish, "_target_prior", lambda tables, cells: 1.0)]
+    yield "The polish's prior", [(polish, "target_odds", lambda table, cells: 1.0)]
     yield "New targets, in the polish", [(polish, "_retargets", lambda fit: ())]
     yield "Merges, in the polish", [(polish, "_merges", lambda fit: ())]
     yield "Classes of history, for random ones", [(stages, "history_labels", random_classes)]

@@ -23,7 +23,7 @@ from rnnfsm.machine.mealy import THIN, Machine, numbered, positions
 from rnnfsm.machine.simulation import record_outputs
 from rnnlab.symbols import Symbols
 
-FIRST_SEED = 9000
+FIRST_SEED = 11_000
 ROWS = 20_000
 ROOT = Path(__file__).parents[1]
 # A small parent for each timed command: a child's peak memory starts at its parent's.
@@ -128,12 +128,16 @@ def aalpy_learn(file, out):
         score_calc=ScoreIOAlergiaWithEDSM(0.05, True, True, True),
         data_handler=CountOnPTADataHandler(),
         data_format="io_traces",
+        node_order=lambda node: -node.data.count(),
+        consider_only_min_blue=True,
+        convert=False,
     )
+    names = {id(node): f"s{number}" for number, node in enumerate(model.get_all_nodes())}
     transitions = [
-        {"from": state.state_id, "input": symbol, "to": target.state_id, "output": output}
-        for state in model.states
-        for symbol, choices in state.transitions.items()
-        for target, output, _ in sorted(choices, key=lambda choice: choice[2])[-1:]
+        {"from": names[id(node)], "input": symbol, "to": names[id(targets[y])], "output": y}
+        for node in model.get_all_nodes()
+        for symbol, targets in node.transitions.items()
+        for y in sorted(targets, key=node.data.transition_count[symbol].get)[-1:]
     ]
     Path(out).mkdir()
     stored = {"format": 1, "initial": None, "transitions": transitions}
@@ -176,7 +180,7 @@ def report_races(races):
 
 def peer(data):
     report_races(
-        [race(core(machine), ROWS, 0.05, 20) for machine in machines(data, "suite").values()]
+        [race(core(machine), ROWS, 0.05, 60) for machine in machines(data, "suite").values()]
     )
 
 
@@ -273,7 +277,7 @@ def stimulus(data, trials=200):
     """Small machines, half of them hard to see, under inputs that are not uniformly random."""
     names = "explained", "partial", "insufficient", "unexplained"
     table("Stimulus", "Trials", "Explained and wrong", *(f"`{n}` (exact)" for n in names))
-    for number, kind in enumerate(("held", "alternating", "sticky", "biased", "closed-loop")):
+    for number, kind in enumerate(("biased", "sticky", "closed-loop", "held", "alternating")):
         counts = Counter()
         for trial in range(trials):
             random = np.random.default_rng([FIRST_SEED, number, trial])

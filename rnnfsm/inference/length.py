@@ -1,4 +1,4 @@
-"""The nats that it takes to write a machine's tables: −log of the prior on machines."""
+"""The prior on machines: a cell is likely to hold what others of its state or its input do."""
 
 import numpy as np
 from scipy.special import betaln
@@ -16,6 +16,23 @@ def state_lengths(target: Integers, output: Integers) -> Floats:
     targets = _code(np.where(loops, size, target), size + 1)
     naming = np.log(np.arange(size) + 1)  # any of the S! numberings would do
     return targets + _code(output, int(output.max()) + 2) - naming + STATE_PRICE
+
+
+def target_odds(table: Integers, cells: Integers) -> Floats:
+    """(cells, states): the same guess for a target, from all the other cells at once."""
+    size, width = table.shape
+    state, symbol = np.divmod(cells, width)
+    target, each = table[state, symbol], np.arange(len(cells))
+    value = np.where(target == state, size, target) % (size + 1)  # a loop is a value of its own
+    prior = np.full((len(cells), size + 1), 1 / size)
+    for group in state, symbol:
+        counts = np.zeros((max(size, width), size + 1))
+        np.add.at(counts, (group, value), 1)
+        others = counts[group]
+        others[each, value] -= 1
+        prior += others / (others.sum(axis=1, keepdims=True) + 1)
+    prior[each, state] = prior[:, size]
+    return prior[:, :size]
 
 
 def _code(table: Integers, kinds: int) -> Floats:

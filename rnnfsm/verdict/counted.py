@@ -15,6 +15,7 @@ from rnnfsm.inference.rows import Rows, renumber
 from rnnfsm.machine.mealy import Machine
 from rnnfsm.verdict.learned import (
     CHANCE,
+    FEW,
     MAX_THIN,
     MIN_MISSES,
     MIN_ROWS,
@@ -24,11 +25,11 @@ from rnnfsm.verdict.learned import (
 )
 from rnnfsm.verdict.misses import Misses, excess
 from rnnfsm.verdict.patterns import find_pattern
-from rnnfsm.verdict.stimulus import FEW
 from rnnlab.signals import Signals
 
 MIN_PREDICTED = 0.1  # share of the rows, where there are inputs
 MAX_SLIPS = 0.2  # share of the damage that is of no known kind
+STRAY = 0.002  # share of the rows that may miss with no test of how they fall
 UNEVEN = 1.5  # damage at the end of an episode is not seen, so it seems commoner elsewhere
 MEMORY = 3  # arcs before an event, which must tell nothing more about it
 
@@ -64,7 +65,7 @@ def judge_counted(
     if not inputs:
         return Judgement("explained", f"{reason}, and the state tells all that earlier events do")
     if damaged:
-        reason += f", about {damaged / len(rows):.2%} of all rows are damaged at random"
+        reason += f", about {damaged / len(rows):.2%} of all rows are damaged"
     if intact is None:
         reason += f", the output is data on {1 - predicted_share(machine):.1%} of the rows"
     elif intact.verdict == "unexplained":
@@ -93,9 +94,10 @@ def _objections(
             "insufficient",
             f"{len(rows)} rows are too few to tell; record at least a few thousand",
         )
-    if damaged > MAX_FLIP * len(rows) or slips > FEW + MAX_SLIPS * damaged:
+    if damaged > MAX_FLIP * len(rows) or slips > STRAY * len(rows) + MAX_SLIPS * damaged:
         yield "unexplained", f"{damaged:,} rows do not fit the best machine; record more rows"
-    if damaged > 1 and (pattern := find_pattern(_damage(rows, machine, account))):
+    stray = len(machine.branches) and damaged < STRAY * len(rows)  # data that hardly ever varies
+    if damaged > 1 and not stray and (pattern := find_pattern(_damage(rows, machine, account))):
         yield "unexplained", f"the rows that do not fit {pattern.description}"
     if rows.input_names == ("",):
         yield from _event_log(rows, machine, account)
@@ -104,7 +106,7 @@ def _objections(
     if counts[counts < FEW].sum() > MAX_THIN * len(rows):
         thin = f"{np.sum(counts < FEW):,} of its {len(counts):,} transitions"
         yield "insufficient", f"the machine fits, but {thin} were hardly taken; record more rows"
-    if excess(late, size, (damaged + 3) / (len(rows) + 4) + MAX_THIN / 10) > CHANCE:
+    if excess(late, size, (damaged + 3) / (len(rows) + 4) + STRAY) > CHANCE:
         reason = f"before the machine saw the last {size:,} rows, {late:,} of them did not fit"
         yield "insufficient", f"{reason}; record more rows"
 

@@ -15,13 +15,14 @@ from rnnfsm.inference.rows import Floats, Integers, Rows
 from rnnfsm.machine.mealy import Machine
 from rnnfsm.verdict.misses import Misses, excess
 from rnnfsm.verdict.patterns import find_pattern
-from rnnfsm.verdict.stimulus import FEW, untried_words
+from rnnfsm.verdict.stimulus import untried_words
 from rnnfsm.verdict.wording import describe_untried, spell
 from rnnlab.signals import Signals
 
 Verdict = Literal["explained", "partial", "insufficient", "unexplained"]
 
 MIN_ROWS = 200
+FEW = 5  # times; a transition that was taken less often is not known
 MAX_THIN = 0.01  # share of the rows on transitions taken only a few times, in a `partial` machine
 MIN_MISSES = 20  # fewer cannot be tested for independence
 MIN_PAIRS, PAIR_EVIDENCE = 5, 20.0  # rows and nats, for a transition and the input after it

@@ -4,7 +4,7 @@ A recording says nothing of a word that it never applied, however often each of 
 transitions was taken: a hidden state may lie behind it. Words are grown from every state, an
 input at a time. If a word was applied `n` times, random inputs would have followed it with the
 input `x` about `n · chance[x]` times; so would they if the word itself was due `n` times. A word
-is *untried* if it was applied only a few times, and Poisson's law rules out bad luck.
+is *untried* if it was applied once at most, and Poisson's law rules out bad luck.
 """
 
 from typing import NamedTuple
@@ -15,8 +15,9 @@ from scipy.special import pdtr
 
 from rnnfsm.inference.rows import renumber
 
-FEW = 5  # times
+FEW = 2  # times
 FALSE_ALARM = 0.02  # over the number of rows, which far exceeds the words that could fail by luck
+BIAS = 3  # times rarer than under random inputs, that a word may grow by many small biases
 LONGEST = 64
 
 
@@ -59,9 +60,11 @@ def untried_words(
             break
         cell = group * len(chances) + inputs[at]
         taken = np.bincount(cell, minlength=len(due) * len(chances))
-        due = np.outer(np.maximum(due, np.bincount(group, minlength=len(due))), chances).ravel()
-        few = np.flatnonzero((taken < FEW) & (due > -np.log(level)))
-        if len(few := few[pdtr(taken[few], due[few]) < level]):
+        sizes = np.bincount(group, minlength=len(due))
+        due = np.outer(np.maximum(due, sizes), chances).ravel()
+        owed = np.maximum(due / BIAS, np.outer(sizes, chances).ravel())
+        few = np.flatnonzero((taken < FEW) & (owed > -np.log(level)))
+        if len(few := few[pdtr(taken[few], owed[few]) < level]):
             last = np.zeros(len(due), np.int64)
             last[group] = at
             found = []

@@ -12,8 +12,7 @@ CAPTURE = f"data={EXAMPLES / 'vending.vcd'}", "clock=clk", "inputs=coin,cancel"
 
 def test_a_capture_becomes_a_machine_with_its_files(cli):
     result = cli("train", "experiment=fsm_learn", *CAPTURE, "outputs=sell,refund")
-    assert result.status == 0 and "verdict: partial" in result.out
-    assert result.json["untried"] == ["coin=0 cancel=1 for 2 rows, from after_coin_2"]
+    assert result.status == 0 and "verdict: explained" in result.out
     assert (result.json["states"], result.json["equivalent"], result.json["rows"]) == (
         3,
         None,

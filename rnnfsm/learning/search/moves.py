@@ -5,6 +5,7 @@ can gain from a state that is only half right. The *best* is a deterministic mac
 changes one of them, and the result is redrawn, merged or polished.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 from itertools import count, islice
 
@@ -33,6 +34,8 @@ USUAL_ROWS = 20_000  # on more rows than this, patience shrinks
 ROUNDS = 4  # of all moves without a gain, while there is reason to expect one
 WORK = 4e8  # in the units of `Budget`, on USUAL_ROWS or fewer; it grows more slowly than the rows
 LOOPS = 5  # inputs whose loops are opened in one move
+
+Move = Callable[["Search"], None]
 
 
 class _Best:
@@ -83,11 +86,10 @@ class Search:
         self.budget.left, effort = effort * WORK * size**0.8, effort / size**0.5
         turn, idle, record = 0, 0, self.draft_length
         for step in self.monitor.progress(count(), "searching"):
-            behind = self.best.poor or self.best.fit.length > FAR * self.draft_length
-            moves = DRAFT_MOVES if behind and not self.converged else MOVES
             rounds = min(1, 2 * effort) if self.converged else ROUNDS * effort
-            if idle >= rounds * len(moves) or self.budget.left < 0:
+            if idle >= rounds * len(MOVES) or self.budget.left < 0:
                 break
+            moves = self._suitable_moves(turn)
             before = self.best.fit.length
             moves[turn % len(moves)](self)
             self.monitor.scalar(f"search/nats on {len(self.rows)} rows", self.best.fit.length, step)
@@ -95,12 +97,21 @@ class Search:
             gained = self.best.fit.length < before - worth
             if gained or self.draft_length < 0.98 * record - TOLERANCE:
                 idle, record = 0, min(record, self.draft_length)
-                turn += turn < len(moves)
+                turn += turn < len(MOVES)
             else:
                 idle, turn = idle + 1, turn + 1
 
+    def _suitable_moves(self, turn: int) -> list[Move]:
+        """Those of the candidate that is clearly ahead, or else all."""
+        fit = self.best.fit
+        if self.best.poor or (fit.length > FAR * self.draft_length and not self.converged):
+            return DRAFT_MOVES
+        ahead = fit.length < self.draft_length + TOLERANCE and not fit.slips.any()
+        return MACHINE_MOVES if ahead and turn >= len(MOVES) else MOVES
+
     def split_draft(self) -> None:
-        self._redraft(self._split(self.draft))
+        clues = past_clues(self.rows, self.draft, self.random)
+        self._redraft(split(self.rows, self.draft, clues, self.random))
 
     def merge_draft(self) -> None:
         self._redraft(self._coarsen(self.draft))
@@ -130,10 +141,6 @@ class Search:
         labels = self._latch(self._coarsen(self.best.labels), int(self.random.integers(1, 4)))
         self._grow(likeliest_tables(self.rows, labels))
 
-    def split_best(self) -> None:
-        labels = self._split(self.best.labels)
-        self._polish(relabel(self.rows, labels, (1, 1, SHARP, SHARP), self.random)[0])
-
     def latch_best(self) -> None:
         """Redrawing turns a run of misses into one uncertain edge, which is easier to explain."""
         self._polish(self._latch(relabel(self.rows, self.best.labels, (1,) * 6, self.random)[0], 1))
@@ -149,9 +156,6 @@ class Search:
             last = other.best
             other.add_twin()
         self._keep(other.best.fit)
-
-    def _split(self, labels: Integers) -> Integers:
-        return split(self.rows, labels, past_clues(self.rows, labels, self.random), self.random)
 
     def _coarsen(self, labels: Integers) -> Integers:
         return merge(self.rows, labels, trust=10 ** self.random.uniform(-1.8, -0.3))
@@ -198,6 +202,11 @@ class Search:
             self.best = _Best(fit)
 
 
-DRAFT_MOVES = [Search.split_draft, Search.merge_draft, Search.latch_draft, Search.add_cycle]
-MOVES = [Search.add_twin, Search.latch_best, *DRAFT_MOVES]
-MOVES += [Search.rebuild, Search.split_best, Search.open_loop]
+DRAFT_MOVES: list[Move] = [
+    Search.split_draft,
+    Search.merge_draft,
+    Search.latch_draft,
+    Search.add_cycle,
+]
+MACHINE_MOVES: list[Move] = [Search.add_twin, Search.latch_best, Search.rebuild, Search.open_loop]
+MOVES = [*MACHINE_MOVES[:2], *DRAFT_MOVES, *MACHINE_MOVES[2:]]

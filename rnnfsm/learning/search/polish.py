@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rnnfsm.inference.fit import Fit, Tables, lay_over
+from rnnfsm.inference.length import target_odds
 from rnnfsm.inference.noise import MAX_FLIP
 from rnnfsm.inference.rivals import replacement_losses, retarget_losses
-from rnnfsm.inference.rows import Floats, Integers, Rows, renumber
+from rnnfsm.inference.rows import Integers, Rows, renumber
 from rnnfsm.learning.propose.tally import likeliest_tables
 
 GAIN = 0.5  # nats that a move must save
@@ -58,7 +59,7 @@ def _recounts(fit: Fit) -> Iterator[Tables]:
 def _retargets(fit: Fit) -> Iterator[Tables]:
     cells, losses = retarget_losses(fit, np.ones(len(fit.rows), bool))
     old = fit.tables.target.ravel()
-    losses -= np.log(_target_prior(fit.tables, cells))
+    losses -= np.log(target_odds(fit.tables.target, cells))
     gains = losses[np.arange(len(cells)), old[cells]] - losses.min(axis=1)
     for chosen in _batches(np.argsort(-gains)[: np.count_nonzero(gains > GAIN)]):
         target = old.copy()
@@ -83,20 +84,3 @@ def _batches(moves: Integers) -> Iterator[Integers]:
         if count:
             yield moves[:count]
     yield from moves[1:2, None]
-
-
-def _target_prior(tables: Tables, cells: Integers) -> Floats:
-    """(cells, states): a target is likelier if other cells of its state or input have it too."""
-    size, width = tables.target.shape
-    state, symbol = np.divmod(cells, width)
-    target, each = tables.target[state, symbol], np.arange(len(cells))
-    value = np.where(target == state, size, target) % (size + 1)  # a loop is a value of its own
-    prior = np.full((len(cells), size + 1), 1 / size)
-    for group in state, symbol:
-        counts = np.zeros((max(size, width), size + 1))
-        np.add.at(counts, (group, value), 1)
-        others = counts[group]
-        others[each, value] -= 1
-        prior += others / (others.sum(axis=1, keepdims=True) + 1)
-    prior[each, state] = prior[:, size]
-    return prior[:, :size]

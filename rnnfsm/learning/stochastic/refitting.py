@@ -14,16 +14,39 @@ from rnnfsm.learning.stochastic.merging import merged_labels
 from rnnfsm.learning.stochastic.repair import Counted, repaired, undamaged
 from rnnlab.monitor import SILENT
 
+MAX_BITS = 6  # of the inputs, up to which each is left out in turn
+MISS_PRICE = 10  # predicted rows that a miss, or a state, must be worth
 MAX_ARCS = 20_000  # that damage is sought among
 
 
 def candidates(rows: Rows, draft: Integers | None, random: np.random.Generator) -> list[Counted]:
     """The best account with damage, from state merging or the search's `draft`; and one without."""
-    merged = undamaged(rows, merged_labels(rows))
-    starts = [] if draft is None else [merged.account.states, draft]
-    starts = [s for s in starts if renumber(s * len(rows) + rows.pairs[2]).max() < MAX_ARCS]
-    found = sorted((repaired(rows, labels, random) for labels in starts), key=lambda c: c.length)
-    return [*found[:1], merged]
+    steered = undamaged(rows, merged_labels(rows, steered=True))
+    if draft is None:
+        return [steered]
+    starts = steered.account.states, draft
+    small = [s for s in starts if renumber(s * len(rows) + rows.pairs[2]).max() < MAX_ARCS]
+    found = sorted((repaired(rows, labels, random) for labels in small), key=lambda c: c.length)
+    return [*found[:1], _most_predictive(rows)]
+
+
+def _most_predictive(rows: Rows) -> Counted:
+    """Data that comes in often goes with data that goes out, and then passes for control.
+
+    So states are also merged by the inputs alone, and by those without each of their bits.
+    """
+    found = [undamaged(rows, merged_labels(rows, steered)) for steered in (True, False)]
+    for bit in range(rows.bits.shape[1] if 1 < rows.bits.shape[1] <= MAX_BITS else 0):
+        others = np.unique(np.delete(rows.bits, bit, axis=1), axis=0, return_inverse=True)[1]
+        labels = merged_labels(replace(rows, inputs=others[rows.inputs]), steered=False)
+        found.append(undamaged(rows, labels))
+
+    def worth(counted: Counted) -> float:
+        machine, account = counted.machine, counted.account
+        predicted = np.count_nonzero(~machine.data[account.states, rows.inputs])
+        return predicted - MISS_PRICE * (np.count_nonzero(account.events) + len(machine.states))
+
+    return max(found, key=worth)
 
 
 def extend(rows: Rows, early: Counted, random: np.random.Generator) -> tuple[Account, Counted]:
@@ -31,7 +54,7 @@ def extend(rows: Rows, early: Counted, random: np.random.Generator) -> tuple[Acc
     account = account_for(rows, early.machine, early.noise)
     if early.noise.drop:
         return account, _refined(rows, repaired(rows, account.sources, random), random)
-    return account, undamaged(rows, account.sources)
+    return account, _most_predictive(rows) if rows.width > 1 else undamaged(rows, account.sources)
 
 
 def intact_rows(rows: Rows, account: Account) -> tuple[Rows, Integers]:

@@ -13,6 +13,7 @@ from scipy.special import pdtrc
 from rnnfsm.inference.damage import Account, Event, account_for, imitations
 from rnnfsm.inference.noise import Noise
 from rnnfsm.inference.rows import START, Integers, Rows, renumber, sums
+from rnnfsm.learning.stochastic.merging import PURE
 from rnnfsm.machine.mealy import Machine, numbered
 
 MUCH = 0.04  # the rate of each kind, at first
@@ -88,7 +89,7 @@ def _better_targets(rows: Rows, labels: Integers, arcs: Integers, pair: Integers
         following = number[states, pairs[at, None]]
         states = np.where(following < 0, states, target[following])
     losses[np.arange(len(arcs)), target] -= CLEAR
-    return losses.argmin(axis=1)
+    return np.where(count < 2 * SAMPLE, losses.argmin(axis=1), target)
 
 
 def _pairs(rows: Rows, machine: Machine) -> Integers:
@@ -98,15 +99,17 @@ def _pairs(rows: Rows, machine: Machine) -> Integers:
 
 
 def undamaged(rows: Rows, labels: Integers) -> Counted:
-    """Every row is as the device made it, so every pair that left a state has its arc."""
-    noise = Noise(0.0, len(rows.output_names), SLIP)
-    for _ in range(PASSES):
-        machine = count_arcs(rows, labels)
-        account = account_for(rows, machine, noise)
-        if np.array_equal(account.states, labels):
-            break
-        labels = account.states
-    return Counted(machine, noise, account)
+    """Every pair that left a state has its arc.
+
+    With inputs, a rare output that leads where the usual one does is a miss, and makes no data.
+    """
+    noise = Noise(RARE if rows.width > 1 else 0.0, len(rows.output_names), SLIP)
+    machine = count_arcs(rows, labels)
+    state, letter, target, _, count = (arcs := machine.arcs).T
+    stray = count < (1 - PURE) * np.asarray(machine.counts)[state, letter]
+    if noise.flip:
+        machine = machine.with_arcs(arcs[~stray | (target != machine.next_state[state, letter])])
+    return Counted(machine, noise, account_for(rows, machine, noise))
 
 
 def repaired(rows: Rows, labels: Integers, random: np.random.Generator) -> Counted:
