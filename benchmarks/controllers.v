@@ -3,7 +3,7 @@
 
 module watchdog (input clk, input kick, input enable, output bite);
     reg [6:0] left = 0;
-    assign bite = left == 100;
+    assign bite = left == 40;
     always @(posedge clk) if (kick || !enable) left <= 0; else if (!bite) left <= left + 1;
 endmodule
 

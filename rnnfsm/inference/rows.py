@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from rnnfsm.machine.replay import past_start_up
 from rnnlab.errors import InputError
 from rnnlab.recording import Recording
 from rnnlab.symbols import MAX_SYMBOLS, UNKNOWN, Symbols
@@ -13,7 +14,6 @@ from rnnlab.symbols import MAX_SYMBOLS, UNKNOWN, Symbols
 MAX_ROWS = 20_000_000
 MAX_STATES = 512
 MAX_CELLS = 1 << 17  # states × inputs
-START_UP = 200  # rows, and at most a hundredth of an episode
 
 FOLLOWS, GAP, START = 0, 1, 2  # how a row is linked to the one before it
 
@@ -104,9 +104,7 @@ class Rows:
     def settled(self) -> Mask:
         """(rows,): past the start-up, in which a device may be in states that never recur."""
         starts = np.union1d([0], np.flatnonzero(self.links == START))
-        lengths = np.diff(starts, append=len(self))
-        start_up = np.minimum(lengths // 100, START_UP) * (not self.reset)
-        return np.arange(len(self)) >= np.repeat(starts + start_up, lengths)
+        return past_start_up(starts, len(self), self.reset)
 
 
 def prepare(recording: Recording, reset: bool) -> Rows:

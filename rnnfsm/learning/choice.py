@@ -10,7 +10,7 @@ from rnnfsm.inference.rows import MAX_ROWS, Integers
 from rnnfsm.learning.learner import HELD_OUT, Learning, learn_table
 from rnnfsm.machine.conversion import flat_states, flatten
 from rnnfsm.machine.extended import ExtendedMachine
-from rnnfsm.machine.mealy import UNDEFINED, positions
+from rnnfsm.machine.mealy import UNDEFINED, Machine, positions
 from rnnfsm.machine.naming import with_state_names
 from rnnfsm.machine.replay import Replay, replay
 from rnnfsm.machine.transitions import bit_width
@@ -73,7 +73,8 @@ def learn(
         found.append(learning)
         if RANKS[learning.verdict] == 0 and _complete(learning):
             break
-    return min(found, key=_rank)
+    least = min(map(_unaccounted, found))
+    return min(found, key=lambda learning: _rank(learning, least))
 
 
 def _check_limits(recording: Recording) -> None:
@@ -116,21 +117,26 @@ def _attempts(
 
 
 def _complete(learning: Learning) -> bool:
-    """Whether it leaves nothing open that guards or registers might fill in: data, or a cell that
-    was never seen, such as a reset in a rare state."""
+    """Whether it leaves nothing that guards or registers might fill in: data, damage, or a cell
+    that was never seen, such as a reset in a rare state."""
     machine = learning.machine
-    if isinstance(machine, ExtendedMachine) or bit_width(machine.inputs) < 2:
-        return learning.predicted == 1
-    return learning.predicted == 1 and bool(machine.defined.all())
+    if learning.predicted < 1 or learning.repairs:
+        return False
+    lines = isinstance(machine, Machine) and bit_width(machine.inputs) > 1
+    return not (lines and (learning.uses == 0).any())
 
 
-def _rank(learning: Learning) -> tuple[object, ...]:
-    rank = RANKS[learning.verdict]
-    return (
-        rank == 2,
-        round(learning.flip, 4) if rank == 2 else rank,
-        not _complete(learning),
-    )
+def _unaccounted(learning: Learning) -> float:
+    """The share of rows that a machine misses, calls data, or calls damaged."""
+    repairs = sum(map(len, learning.repairs.values()))
+    return learning.flip + 1 - learning.predicted + repairs / len(learning.states)
+
+
+def _rank(learning: Learning, least: float) -> tuple[object, ...]:
+    """Lower is better. A claim of data or damage falls if another machine needs half as much."""
+    claims, share = learning.predicted < 1 or bool(learning.repairs), _unaccounted(learning)
+    rank = 2 if claims and share > 2 * least else RANKS[learning.verdict]
+    return rank == 2, round(share, 4) if rank == 2 else rank, not _complete(learning)
 
 
 def _shows_variables(recording: Recording, reset: bool, seed: int) -> bool:

@@ -4,6 +4,7 @@ The machine's configuration is not known at first, so a few hypotheses run side 
 and variables that stay unknown until something assigns them or an output shows them.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,73 +62,88 @@ def replay(
         resync: Whether to put the machine back in step where that saves more than `SLIP` misses.
             If not, it runs freely, as its Verilog does.
     """
-    step, shown, size = machine.step, _shown(machine), len(recording)
-    blank = (None,) * len(machine.variables)
-    anywhere = [(state, blank) for state in range(len(machine.states))]
-    lengths = np.diff(recording.starts, append=size)
-    settled = np.repeat(
-        recording.starts + np.minimum(lengths // 100, START_UP) * (not reset), lengths
-    )
-    starts, searching = set(recording.starts.tolist()), (np.arange(size) < settled).tolist()
-    states, transitions, variables, scored, slips = [], [], [], [], []
-    wrong = np.zeros((size, len(machine.outputs)), bool)
-    rows = zip(
-        _rows(recording.inputs, machine.inputs, 0),
-        _rows(recording.outputs, machine.outputs),
-        strict=True,
-    )
-    hypotheses: Hypotheses = {}
-    for row, (inputs, outputs) in enumerate(rows):
+    follower, size = _Follower(machine), len(recording)
+    starts, settled = set(recording.starts.tolist()), past_start_up(recording.starts, size, reset)
+    inputs = _rows(recording.inputs, machine.inputs, hide_buses=False)
+    outputs = _rows(recording.outputs, machine.outputs, hide_buses=True)
+    states, transitions, variables, slips = [], [], [], []
+    wrong, scored = np.zeros((size, len(machine.outputs)), bool), np.zeros(size, bool)
+    for row, (given, made, counted) in enumerate(
+        zip(inputs, outputs, settled.tolist(), strict=True)
+    ):
         if row in starts:
-            hypotheses, slipped = dict.fromkeys([machine.start] if reset else anywhere, (0, 0)), 0
+            follower.begin([machine.start] if reset else follower.anywhere)
+        leaders, missed, slipped = follower.advance(given, made, resync or not counted)
+        state, values, outcome = leaders[0]
+        if len(leaders) > 1:
+            counted &= missed or all(other.outputs == outcome.outputs for *_, other in leaders)
+            state = state if all(other == state for other, *_ in leaders) else -1
+            values, outcome = follower.blank, outcome._replace(transition=-1)
+        states.append(state)
+        transitions.append(outcome.transition)
+        variables.append(values)
+        if counted and (outcome.outputs != made or None in made):
+            pairs = [
+                (p, y) if None not in (p, y) else None
+                for p, y in zip(outcome.outputs, made, strict=True)
+            ]
+            wrong[row], counted = [bool(pair and pair[0] != pair[1]) for pair in pairs], any(pairs)
+        scored[row] = counted
+        if slipped and settled[row]:
+            slips.append(row)
+    columns = (np.array(column, np.int32) for column in (states, transitions))
+    return Replay(next(columns), next(columns), variables, wrong, scored, np.array(slips, np.int64))
+
+
+def past_start_up(starts: NDArray[np.int64], rows: int, reset: bool) -> NDArray[np.bool_]:
+    """(rows,): past the first rows of an episode, in which a device may be in states that never
+    recur. With `reset` there are none such."""
+    lengths = np.diff(starts, append=rows)
+    start_up = np.minimum(lengths // 100, START_UP) * (not reset)
+    return np.arange(rows) >= np.repeat(starts + start_up, lengths)
+
+
+class _Follower:
+    """The hypotheses, each with its misses beyond the best one's, and its slips."""
+
+    def __init__(self, machine: ExtendedMachine) -> None:
+        self.step, self.shown = machine.step, _shown(machine)
+        self.blank: Values = (None,) * len(machine.variables)
+        self.anywhere = [(state, self.blank) for state in range(len(machine.states))]
+
+    def begin(self, configurations: Sequence[tuple[int, Values]]) -> None:
+        self.hypotheses: Hypotheses = dict.fromkeys(configurations, (0, 0))
+        self.slips = 0
+
+    def advance(
+        self, inputs: Values, outputs: Values, resync: bool
+    ) -> tuple[list[tuple[int, Values, Outcome]], bool, bool]:
+        """Take one row.
+
+        Returns:
+            The state, variables and outcome of each hypothesis that led before the row; whether all
+            of those missed it; and whether the lead has passed to one that slipped.
+        """
         following: Hypotheses = {}
-        leaders: list[tuple[int, Values, Outcome]] = []  # hypotheses are kept at cost 0 upward
-        for (state, values), (cost, count) in hypotheses.items():
-            seen = _adopt(values, outputs, shown) if None in values else values
-            for outcome in step(state, seen, inputs):
+        leaders = []
+        for (state, values), (cost, slips) in self.hypotheses.items():
+            seen = _adopt(values, outputs, self.shown) if None in values else values
+            for outcome in self.step(state, seen, inputs):
                 key = outcome.target, outcome.variables
-                entry = cost + _differs(outcome.outputs, outputs), count
+                entry = cost + _differs(outcome.outputs, outputs), slips
                 following[key] = min(entry, following.get(key, entry))
                 if not cost:
                     leaders.append((state, values, outcome))
-        state, values, outcome = leaders[0]
-        alone = len(leaders) == 1
-        agreed = alone or all(other.outputs == outcome.outputs for *_, other in leaders)
-        sure = alone or all(other == state for other, *_ in leaders)
-        states.append(state if sure else -1)
-        transitions.append(outcome.transition if alone else -1)
-        variables.append(values if alone else blank)
-        least, count = min(following.values())
-        counted = not searching[row] and (agreed or least > 0)
-        scored.append(
-            counted
-            and any(
-                p is not None and y is not None
-                for p, y in zip(outcome.outputs, outputs, strict=True)
-            )
-        )
-        if counted and _differs(outcome.outputs, outputs):
-            wrong[row] = [
-                _differs((p,), (y,)) for p, y in zip(outcome.outputs, outputs, strict=True)
-            ]
-        if count > slipped and not searching[row]:
-            slips.append(row)
-        slipped = max(count, slipped)
-        if len(following) == 1 and not least:
-            hypotheses = following
-            continue
-        free = not (resync or searching[row])
-        hypotheses = {
-            key: (cost - least, own)
-            for key, (cost, own) in following.items()
-            if cost - least <= (0 if free else SLIP)
-        }
-        if least and not free:
-            hypotheses = dict.fromkeys(anywhere, (SLIP - 1, count + 1)) | hypotheses
-    return Replay(
-        np.array(states, np.int32), np.array(transitions, np.int32), variables, wrong,
-        np.array(scored), np.array(slips, np.int64),
-    )  # fmt: skip
+        least, slips = min(following.values())
+        if least or len(following) > 1:
+            margin = least + SLIP * resync
+            following = {
+                k: (cost - least, n) for k, (cost, n) in following.items() if cost <= margin
+            }
+        if least and resync:
+            following = dict.fromkeys(self.anywhere, (SLIP - 1, slips + 1)) | following
+        slipped, self.slips, self.hypotheses = slips > self.slips, max(slips, self.slips), following
+        return leaders, least > 0, slipped
 
 
 def _differs(predicted: Values, recorded: Values) -> bool:
@@ -152,8 +168,8 @@ def _adopt(values: Values, outputs: Values, shown: dict[int, int]) -> Values:
     return tuple(outputs[shown[k]] if v is None and k in shown else v for k, v in enumerate(values))
 
 
-def _rows(signals: Signals, ports: tuple[Port, ...], unknown_bus: int | None = None) -> Any:
-    """Each row's values. Unknown bits of an input bus count as 0, as when it is not valid."""
+def _rows(signals: Signals, ports: tuple[Port, ...], *, hide_buses: bool) -> Any:
+    """Each row's values. Unless it is hidden, a bus's unknown bits count as 0: it is not valid."""
     if len(signals.signals) != len(ports):
         names = ", ".join(port.name for port in ports)
         raise InputError(f"the machine has the signals {names}: name as many, in that order")
@@ -161,7 +177,7 @@ def _rows(signals: Signals, ports: tuple[Port, ...], unknown_bus: int | None = N
     for signal, port in zip(signals.signals, ports, strict=True):
         values, known = port_values(signal, port)
         column = values.astype(object)
-        if unknown_bus is None or port.width == 1 or not port.numeric:
+        if hide_buses or port.width == 1 or not port.numeric:
             column[~known] = None
         columns.append(column.tolist())
     return zip(*columns, strict=True) if columns else [()] * signals.length

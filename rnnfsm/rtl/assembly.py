@@ -25,19 +25,25 @@ from rnnfsm.machine.guards import satisfiable, simplify
 from rnnfsm.machine.mealy import numbered
 from rnnfsm.machine.replay import replay
 from rnnfsm.rtl.control import Control
-from rnnfsm.rtl.counters import Counter
+from rnnfsm.rtl.counters import KINDS, Counter
 from rnnfsm.rtl.datapath import Logic
 from rnnfsm.rtl.registers import with_datapath
 from rnnfsm.rtl.subject import Subject
-from rnnfsm.rtl.trees import Rows, Tree
+from rnnfsm.rtl.trees import Rows, Test, Tree
 from rnnfsm.rtl.waves import Columns, tabulate
 
 EARLY_ROWS = 500
 
 
 def in_order(model: Control) -> Rows:
-    """The labels, numbered breadth first from the reset's state, or else from the first seen."""
-    order = [model.reset.target if model.reset else int(model.labels[model.task.scored.argmax()])]
+    """The labels, numbered breadth first from the reset's state.
+
+    With no reset, the first is the state at rest: of those with the lowest outputs, the one that
+    is entered most.
+    """
+    entries = np.bincount(model.labels[model.entered], minlength=len(model.states))
+    outputs = [state.pairs[state.tree.action, 0] for state in model.states]
+    order = [model.reset.target if model.reset else int(np.lexsort((-entries, outputs))[0])]
     for state in order:
         own = model.states[state]
         targets = (int(own.pairs[leaf.action, 1]) for leaf in own.tree.leaves())
@@ -123,12 +129,20 @@ def _transitions(
     counters = columns.meanings[len(columns.meanings) - len(model.counters) :]
     reset = _reset(model, columns, outputs, counters)
     leaves = []
-    for state in model.states:
+    for index, state in enumerate(model.states):
         tree = _without_reset(model, state.tree) if reset else state.tree
         own = []
         for path, leaf in tree.paths():
             guard = tuple(columns.literal(test, holds) for test, holds in path)
             output, target = state.pairs[leaf.action].tolist()
+            if target != index and any(test.ordered and holds for test, holds in path):
+                usual, stays = state.pairs[tree.action].tolist()
+                for level in _counting_levels(model, index, state.rows[leaf.rows]) * (
+                    stays == index
+                ):
+                    if satisfiable(halted := (*guard, columns.literal(level, False))):
+                        own.append(Transition(halted, index, outputs[usual], 0))
+                        guard += (columns.literal(level),)
             own.append(Transition(guard, target, outputs[output], len(leaf.rows)))
         leaves.append(own)
     for counter, word, top in zip(model.counters, counters, tops, strict=True):
@@ -144,6 +158,22 @@ def _transitions(
     return tuple(simplify(state, own) for state, own in enumerate(leaves)), reset
 
 
+def _counting_levels(model: Control, state: int, rows: Rows) -> list[Test]:
+    """The input levels without which a state does not count, if all these rows have them.
+
+    A count seldom meets a halt on its last clock. Where it never did, the halt is taken to win.
+    """
+    levels = []
+    for counter in model.counters[:1]:
+        steps = counter.keep[state, state] * counter.add[state, state] != 0
+        for place, column in enumerate(counter.events[state].tolist()):
+            for high in (0, 1) if column >= 0 else ():
+                needed = not steps[KINDS >> place & 1 != high].any()
+                if needed and model.table.holds(Test(column, high), rows).all():
+                    levels.append(Test(column, high))
+    return levels
+
+
 def _without_reset(model: Control, tree: Tree) -> Tree:
     return tree.children[1] if model.reset and tree.test == model.reset.test else tree
 
@@ -151,13 +181,15 @@ def _without_reset(model: Control, tree: Tree) -> Tree:
 def _reset(
     model: Control, columns: Columns, outputs: Sequence[Assignments], counters: Sequence[Expr]
 ) -> Transition | None:
-    """The reset, if it leaves the outputs of its own row alone, or gives them one value."""
+    """The reset, if nothing overrides it, and it leaves its row's outputs alone or fixes them."""
     if model.reset is None:
         return None
     recorded, usual, own = [], [], 0
     for state in model.states:
         if state.tree.test == model.reset.test:
             during, otherwise = state.tree.children
+            if any(state.pairs[leaf.action, 1] != model.reset.target for leaf in during.leaves()):
+                return None
             rows, own = state.rows[during.rows], own + during.misses
             recorded.append(model.task.outputs[rows])
             usual.append(state.pairs[otherwise.predict(model.table, rows), 0])

@@ -23,7 +23,7 @@ from rnnfsm.rtl.counters import (
 )
 from rnnfsm.rtl.trees import Grower, Rows, Table, Test, Tree
 
-PHASE = 50.0  # nats for each further output of a counting state: a phase is drawn as a state
+PHASE = 50.0  # nats for each further output while a state counts: a phase is drawn as a state
 MISS = 3.0  # nats beyond its length in the code: most recordings have no noise
 MAX_COUNT_TESTS = 5
 SPAN_WORK = 3e7  # candidates × rows, past which no span counter is sought
@@ -92,9 +92,11 @@ class Control:
     @cached_property
     def cost(self) -> float:
         """In nats."""
-        phases = sum(
-            len({s.pairs[leaf.action, 0] for leaf in s.tree.leaves()}) - 1 for s in self.counting
-        )
+        phases = 0
+        for index, state in enumerate(self.states):
+            if self._count_tests(state):
+                pairs = state.pairs[[leaf.action for leaf in state.tree.leaves()]]
+                phases += max(len(set(pairs[pairs[:, 1] == index, 0])) - 1, 0)
         length = sum(s.tree.cost for s in self.states) + sum(c.price for c in self.counters)
         return length + PHASE * phases + MISS * self.misses
 

@@ -28,6 +28,8 @@ from rnnlab.monitor import Monitor
 FEW_VALUES = 8  # a bus with no more is always control
 EFFORT = 150_000
 GLANCE = 15_000  # of that, before an output is set aside as data
+UNROLLED = 8  # states, past which they may be a span counter's values
+ASIDE = (1, 2)  # how many outputs are set aside, before all are
 TABLE_TESTS = 4  # tests on the inputs, whose joint answer is a symbol for the table's learner
 COUNT_BITS = 31  # of a counter, until its range is known
 
@@ -112,30 +114,42 @@ class Learner:
                 logic[port] = fit_output(context, port.word, self.random, registered=port in logic)
         return assemble(subject, model, control, counters, logic), logic
 
-    def _controls(
-        self, ports: list[Port], brief: bool = False
-    ) -> Iterator[tuple[list[Port], Control]]:
-        """Outputs with their model: after a short search; without the worst; after a long one."""
+    def _controls(self, ports: list[Port]) -> Iterator[tuple[list[Port], Control]]:
+        """Outputs with their model: after a glance; without the most irregular; after a search."""
+        first, found = self._glance(ports)
+        if ports and (not found[0].settled or (found[0].tangled and len(ports) > 1)):
+            regular = sorted(ports, key=self._irregularity)
+            for size in sorted({max(len(ports) - gone, 0) for gone in ASIDE} | {0}, reverse=True):
+                fewer = [port for port in ports if port in regular[:size]]
+                if (model := self._glance(fewer)[1][0]).settled:
+                    yield fewer, model
+        if not found[0].settled:
+            later: list[Control] = []
+            found = self._search(
+                chain(found[:1], self._proposed(later), found[1:], _spanning(first)), later
+            )
+        elif len(found[0].states) > UNROLLED:
+            found = self._search(_spanning(first), found)
+        yield ports, found[0]
+
+    def _starts(self, ports: list[Port]) -> list[Control]:
         task = self.subject.task(ports, self.effort)
-        if not ports or not task.scored.any():
-            task = self.subject.task([], self.effort)
-            yield [], build(task, np.zeros(len(task), np.int64))
-            return
         labels = [*self.subject.first_labels(task), *map(_filled, self.hints)]
-        starts = sorted((build(task, own) for own in labels), key=lambda model: model.cost)
-        spare = max(self.effort.left - GLANCE, 0)
-        self.effort.left -= spare
-        starts = self._search(starts, [])
-        self.effort.left += spare
-        if not starts[0].settled or (starts[0].tangled and len(ports) > 1):
-            worst = _least_foreseen(self.subject, starts[0], ports)
-            yield from self._controls([port for port in ports if port != worst], brief=True)
-        if starts[0].settled:
-            yield ports, starts[0]
-        elif not brief:
-            found: list[Control] = []
-            later = chain(starts[:1], self._proposed(found), starts[1:], _spanning(starts))
-            yield ports, self._search(later, found)[0]
+        labels = labels if ports else [np.zeros(len(task), np.int64)]
+        return sorted((build(task, own) for own in labels), key=lambda model: model.cost)
+
+    def _irregularity(self, port: Port) -> float:
+        """The cost of a first model of this output alone."""
+        task = self.subject.task([port], self.effort)
+        return build(task, self.subject.first_labels(task)[0]).cost
+
+    def _glance(self, ports: list[Port]) -> tuple[list[Control], list[Control]]:
+        """The first models of these outputs, and what a short search makes of them."""
+        first, spare = self._starts(ports), self.effort.left - GLANCE
+        self.effort.left = GLANCE
+        found = self._search(first, [])
+        self.effort.left = max(self.effort.left + spare, GLANCE)
+        return first, found
 
     def _search(self, starts: Iterable[Control], found: list[Control]) -> list[Control]:
         """Add what each start leads to, until one is settled. Returns them all, the best first."""
@@ -186,22 +200,3 @@ def _spanning(models: Iterable[Control]) -> Iterator[Control]:
             model.counters
         ):
             yield wider
-
-
-def _least_foreseen(subject: Subject, model: Control, ports: list[Port]) -> Port:
-    """The port most often wrong: on the row itself, or on the next by going astray."""
-    examples, wrong = model.task.examples, np.zeros(len(ports))
-    usual = np.array([state.pairs[state.tree.action, 0] for state in model.states])
-    for state in model.states:
-        rows = state.rows[model.task.scored[state.rows + 1]]
-        output, target = state.pairs[state.tree.predict(model.table, rows)].T
-        astray = target != model.labels[rows + 1]
-        for index, port in enumerate(ports):
-            values = subject.waves.values[port.name]
-            now, later = (
-                values[examples[output]] != values[rows],
-                values[examples[usual[target]]] != values[rows + 1],
-            )
-            changes = np.sum(values[rows] != values[rows + 1]) / len(values)  # to break a tie
-            wrong[index] += np.sum(now | (astray & later)) + changes
-    return ports[wrong.argmax()]

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from rnnfsm.inference.rows import latest
 from rnnfsm.machine.expressions import Expr, binary, invert, signal
 from rnnfsm.machine.extended import NEXT, STATE, Port
-from rnnfsm.machine.replay import port_values, ports_of
+from rnnfsm.machine.replay import past_start_up, port_values, ports_of
 from rnnfsm.rtl.control import Control, Effort, Task, constant_after
 from rnnfsm.rtl.operations import Context
 from rnnfsm.rtl.trees import Rows
@@ -27,7 +27,7 @@ class Subject:
         self.source = np.insert(np.arange(len(recording)), ends, ends - 1)
         self.blank = np.insert(np.zeros(len(recording), bool), ends, True)
         self.rows, self.usable = np.arange(len(self.source)), ~self.blank
-        self.waves = Waves({}, {}, {STATE, NEXT})
+        self.waves = Waves({}, {}, latest(np.roll(self.blank, 1)), {STATE, NEXT})
         signals = (*recording.inputs.signals, *recording.outputs.signals)
         for own, port in zip(signals, (*self.inputs, *self.outputs), strict=True):
             values, known = port_values(own, port)
@@ -37,6 +37,7 @@ class Subject:
         for port in self.inputs:  # the unknown bits of a bus count as 0, as when it is not valid
             if port.width == 1 or not port.numeric:
                 self.usable &= self.waves.known[port.name]
+        self.settled = past_start_up(recording.starts, len(recording), reset)[self.source]
         self.broken = np.roll(~self.usable, 1)
         self.words = [port.word for port in self.inputs]  # that guards may read
 
@@ -50,9 +51,15 @@ class Subject:
         kept = [
             p for p in ports if self.waves.known[p.name].mean() > 0.5 and variety[p] <= MAX_CODES
         ]
-        while kept and self._codes(kept).max() >= MAX_CODES:
+        while kept and not self._suit(self._codes(kept)):
             kept.remove(max(kept, key=variety.__getitem__))
         return kept
+
+    def _suit(self, codes: Rows) -> bool:
+        return bool(
+            codes.max() < MAX_CODES
+            and (self.usable & self._past_start_up(codes) & (codes >= 0)).any()
+        )
 
     def _codes(self, ports: list[Port]) -> Rows:
         """(rows,): the ports' joint value, numbered from 0, or −1."""
@@ -75,7 +82,7 @@ class Subject:
 
     def _past_start_up(self, outputs: Rows) -> NDArray[np.bool_]:
         """No count is known until the outputs first change; a quarter of an episode is the most."""
-        start, before = latest(np.roll(self.blank, 1)), np.roll(outputs, 1)
+        start, before = self.waves.began, np.roll(outputs, 1)
         changes = np.cumsum((outputs != before) & (outputs >= 0) & (before >= 0))
         changed = np.roll(changes, 1) > changes[start]
         return (changed & (self.rows > start)) | (
@@ -95,8 +102,9 @@ class Subject:
     def context(self, model: Control | None = None, counters: tuple[Expr, ...] = ()) -> Context:
         """What data outputs may depend on, with or without the control states."""
         levels = [level for word in self.words if word.width == 1 for level in (word, invert(word))]
+        usable = self.usable & self.settled
         if model is None:
-            return Context(self.waves, self.usable, self.words, [], [], levels[:MAX_EVENTS])
+            return Context(self.waves, usable, self.words, [], [], levels[:MAX_EVENTS])
         size, values = len(model.states), self.waves.values
         state, after = (signal(name, max(1, (size - 1).bit_length())) for name in (STATE, NEXT))
         values[STATE], values[NEXT] = model.labels, np.roll(model.labels, -1)
@@ -109,5 +117,5 @@ class Subject:
             for target in sorted(set(own.pairs[:, 1].tolist()) - {index})
         ]
         events = [*moves[:MAX_EVENTS], *inside[:MAX_EVENTS], *levels[:MAX_EVENTS]]
-        usable = self.usable & model.task.scored
+        usable &= model.task.scored
         return Context(self.waves, usable, self.words, [state] * (size > 1), [*counters], events)

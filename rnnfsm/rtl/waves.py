@@ -40,14 +40,12 @@ class Waves:
 
     values: dict[str, NDArray[Any]]
     known: dict[str, NDArray[np.bool_]]
+    began: Rows  # (rows,): the first row of each one's episode
     words: set[str]  # the signals whose values only number their texts
     _before: dict[Expr, Rows] = field(default_factory=dict)
 
-    def __len__(self) -> int:
-        return len(next(iter(self.values.values())))
-
     def evaluate(self, expr: Expr, rows: Rows) -> NDArray[Any]:
-        """The value on the given rows. What comes before an event's first row is arbitrary."""
+        """The value on the given rows. A hidden register is 0 until its event first comes."""
         return self.evaluate_all([expr], rows)[0]
 
     def evaluate_all(self, exprs: Sequence[Expr], rows: Rows) -> list[NDArray[Any]]:
@@ -74,23 +72,25 @@ class Waves:
             return np.full(len(rows), expr.value, kind)
         if expr.op == "signal":
             return self.values[expr.value][rows].astype(kind, copy=False)
+        (word, event), value = expr.args, np.zeros(len(rows), kind)
+        last = self.before(event)[rows]
         if expr.op == "held":
-            return self.evaluate(expr.args[0], self.before(expr.args[1])[rows])
+            return np.where(last < 0, value, self.evaluate(word, last))
         if expr.op == "countdown":
-            loaded = self.before(expr.args[1])[rows]
-            return np.maximum(self.evaluate(expr.args[0], loaded) - (rows - loaded - 1), 0)
-        word = np.zeros(len(rows), kind)
+            return np.maximum(self.evaluate(word, last) - (rows - last - 1), 0) * (last >= 0)
         for place in range(expr.width)[:: -1 if expr.value else 1]:
-            rows = self.before(expr.args[1])[rows]
-            word |= self.evaluate(expr.args[0], rows).astype(kind) << place
-        return word
+            value |= (self.evaluate(word, last) * (last >= 0)).astype(kind) << place
+            last = np.where(last < 0, last, self.before(event)[last])
+        return value
 
     def before(self, event: Expr) -> Rows:
-        """(rows,): the last earlier row with the event, or 0."""
+        """(rows,): the last earlier row of the episode with the event, or −1."""
         if event not in self._before:
-            rows = np.arange(len(self))
-            last = np.maximum.accumulate(np.where(self.evaluate(event, rows), rows, 0))
-            self._before[event] = np.append(0, last[:-1])
+            rows = np.arange(len(self.began))
+            last = np.maximum.accumulate(np.where(self.evaluate(event, rows), rows, -1))
+            self._before[event] = np.where(
+                np.append(-1, last[:-1]) < self.began, -1, np.roll(last, 1)
+            )
         return self._before[event]
 
 

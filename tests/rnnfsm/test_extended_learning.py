@@ -7,10 +7,13 @@ import numpy as np
 import pytest
 
 import rnnfsm
+from rnnfsm.learning.choice import learn_extended
+from rnnfsm.machine.formats.native import read_json
 from rnnfsm.machine.replay import replay
 from rnnfsm.verdict.extended import judge_extended
 from rnnfsm.verdict.network import foreseen
 from rnnlab.errors import InputError
+from rnnlab.monitor import SILENT
 from rnnlab.recording import Recording
 from tests.rnnfsm import devices
 
@@ -108,6 +111,37 @@ def test_the_judge_rejects_a_machine_of_another_device(name, other):
     assert ruling.verdict == "unexplained"
 
 
+def test_a_clear_wins_over_a_count_s_last_clock_though_the_two_never_met():
+    random = np.random.default_rng(0)
+    lengths = random.choice([1, 2, 3, 4, 20, 25], 600)
+    held = np.repeat(np.arange(600) % 2, lengths)
+    steady = (np.convolve(held, np.ones(12))[: len(held)] == 12).astype(int)
+    machine = rnnfsm.learn({"held": held}, {"steady": np.roll(steady, 1)}).machine.extended
+    word = np.array([0, 0, *[1] * 11, 0, 0, 0])
+    run = Recording.from_arrays({"held": word}, {"steady": 0 * word})
+    assert not replay(machine, run, reset=True).misses.any()
+
+
+def test_a_retriggered_timer_is_not_called_damage_and_keeps_its_reset_s_priority():
+    random, left, pulse = np.random.default_rng(0), 0, []
+    bias = np.repeat(random.choice([0.01, 0.5], 120), 100)
+    inputs = devices.lines(random, ROWS, clear=0.005, trigger=bias)
+    for clear, trigger in zip(*inputs.values(), strict=True):
+        pulse.append(int(left > 0))
+        left = 0 if clear else 30 if trigger else max(left - 1, 0)
+    found = rnnfsm.learn(inputs, {"pulse": pulse})
+    assert (found.flip, found.predicted, len(found.as_learned.states)) == (0, 1, 2)
+
+
+def test_a_burst_of_pulses_folds_into_a_counter_across_states():
+    start, time, rows = np.random.default_rng(0).random(ROWS) < 0.2, 0, []
+    for go in start:
+        rows.append((time > 0, time > 0 and (time - 1) // 4 % 2))
+        time = (time + 1) % 81 if time or go else 0
+    found = rnnfsm.learn({"start": start}, np.array(rows, int))
+    assert (found.flip, len(found.as_learned.states), len(found.as_learned.variables)) == (0, 3, 2)
+
+
 def test_a_counter_that_never_wrapped_is_not_explained():
     step = np.random.default_rng(0).integers(2, size=5000)
     found = rnnfsm.learn({"step": step}, devices.as_bits({"n": np.cumsum(step) - step}, n=12))
@@ -196,3 +230,23 @@ def test_the_commands_store_and_reuse_a_machine_without_a_table(cli, tmp_path):
         cli("estimate", "experiment=fsm_track", f"machine={run.folder}", *data).json["verdict"]
         == "conforms"
     )
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_any_small_recording_gets_a_machine_that_can_be_written_and_no_false_verdict(seed):
+    random = np.random.default_rng(seed)
+    rows = int(random.choice([1, 2, 7, 60, 150]))
+
+    def column(width):
+        words = [f"{random.integers(1 << min(width, 60)):0{width}b}" for _ in range(rows)]
+        unknown = random.random(rows) < random.choice([0, 0.3, 1], p=[0.6, 0.3, 0.1])
+        return np.where(unknown & (np.arange(rows) > 0), "x" * width, words)
+
+    inputs, outputs = (
+        {f"{side}{k}": column(random.choice([1, 3, 9, 70])) for k in range(2)} for side in "uy"
+    )
+    starts = np.flatnonzero(random.random(rows) < random.choice([0, 0.2, 1]))
+    rows = Recording.from_arrays(inputs, outputs, starts=starts)
+    found = learn_extended(rows, bool(seed % 2), 0, "cpu", SILENT)
+    assert found.verdict in ("insufficient", "unexplained")
+    assert read_json(rnnfsm.export_machine(found.machine)["json"]).states == found.machine.states
