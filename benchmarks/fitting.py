@@ -190,15 +190,14 @@ def frozen(name):
     return patch.object(Model, "free", without)
 
 
-def only_simulation():
-    shares = windows.Batch.shares.func
-    weights = np.array([[0.01], [0.01], [0.01], [3.97]])
-    return patch.object(windows.Batch, "shares", property(lambda batch: weights * shares(batch)))
-
-
 STAGES = {
     "dead times": lambda: patch.object(fitting, "dead_times", lambda series: (0,)),
-    "short horizons in the loss": only_simulation,
+    "short horizons in the loss": lambda: patch.object(
+        windows, "WEIGHTS", np.array([1, 1, 1, 400, 25]) / 400
+    ),
+    "the lead-in in the loss": lambda: patch.object(
+        windows, "WEIGHTS", np.array([1, 1, 1, 1, 1e-6]) / 4
+    ),
     "fitting K": lambda: frozen("gain"),
     "fitting the disturbance": lambda: frozen("ar"),
     "input gates that read the input": lambda: frozen("gates"),

@@ -80,10 +80,10 @@ class Trainer:
     def scored(self, model: Model, batch: Batch | None = None) -> Candidate:
         """On the validation rows, or on `batch`."""
         batch = batch or self.validation
-        errors, counts = batch.errors(model), batch.counts
+        errors, counts = batch.errors(model), batch.counts[:-1]
         longest = len(counts) - 1 - (counts[::-1] > 0).argmax(axis=0)
         rmse = np.sqrt(batch.mean_squares(errors)[longest, np.arange(len(longest))])
-        return Candidate(model, batch.losses(errors), rmse)
+        return Candidate(model, batch.losses(errors)[:-1], rmse)
 
     def rounds(
         self, name: str, model: Model, *, last: "Objective | None" = None, rows: int = ROWS

@@ -2,7 +2,8 @@
 
 After a lead-in, a window either shows the observer every row, or hides blocks of 20, or hides all
 the rest. One pass so gives errors at every horizon. They fall into four bands: 1 row ahead, 2 to 7,
-8 to 20, and further. The loss is the mean, over bands and outputs, of log(mean square error).
+8 to 20, and further. The loss is the mean, over bands and outputs, of log(mean square error). The
+lead-in counts a little too, which keeps the zero state a usual one and the start-up quick.
 """
 
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from estimator.nn.network import Floats
 LENGTH = 256  # rows after the lead-in, where forecasts are short
 LONGEST = 10_000  # rows of a simulation, with one output
 BANDS = (1, 2, 8, HORIZON + 1)  # the first horizon of each
+WEIGHTS = np.array([1, 1, 1, 1, 0.25]) / 4  # of the bands, and of the lead-in
 FLOOR = 1e-8  # added to each mean square, or an output with no noise would outweigh all else
 
 
@@ -74,13 +76,13 @@ class Batch:
     def counts(self) -> Any:
         """How many errors each band and output has (bands, p)."""
         p = self.windows[0][1].shape[1]
-        return np.bincount(self.groups, minlength=len(BANDS) * p).reshape(-1, p)
+        return np.bincount(self.groups, minlength=len(WEIGHTS) * p).reshape(-1, p)
 
     @cached_property
     def shares(self) -> Floats:
-        """Of the loss (bands, p): alike for each band, and for each output that it scores."""
+        """Of the loss (bands, p): alike for each output that a band scores."""
         scored = self.counts > 0
-        return scored / scored.sum(axis=1, keepdims=True).clip(1) / len(BANDS)
+        return scored / scored.sum(axis=1, keepdims=True).clip(1) * WEIGHTS[:, None]
 
     def errors(self, model: Model) -> Floats:
         """ŷ − y, for each scored output."""
@@ -104,11 +106,11 @@ class Batch:
 
     def losses(self, errors: Floats) -> Floats:
         """Of each band. They are infinite for a model that overflows."""
-        losses = len(BANDS) * (self.shares * np.log(self.mean_squares(errors))).sum(axis=1)
+        losses = (self.shares * np.log(self.mean_squares(errors))).sum(axis=1) / WEIGHTS
         return np.where(np.isfinite(losses), losses, np.inf)
 
     def loss(self, errors: Floats) -> float:
-        return float(self.losses(errors).mean())
+        return float(self.losses(errors) @ WEIGHTS)
 
 
 def _tiles(series: Series, length: int, longest_lead: int, random: np.random.Generator) -> Any:
@@ -127,7 +129,7 @@ def _schedule(kind: str, rows: int, lead: int, order: int) -> tuple[Any, Any]:
     """Which rows of a window are seen, and the band in which each is scored, or −1."""
     since = np.arange(rows) - lead
     if kind == "filter":
-        return np.ones(rows, bool), np.where(since < 0, -1, 0)
+        return np.ones(rows, bool), np.where(since < 0, len(BANDS), 0)
     horizon = 1 + (since % (HORIZON + max(order, 10)) if kind == "forecast" else since)
     band, seen = np.digitize(horizon, BANDS) - 1, since < 0
     if kind == "forecast":

@@ -17,6 +17,8 @@ STYLES: dict[str, dict[str, Any]] = {
     "gain": {"color": "C0", "linewidth": 2.2},
     "ekf": {"color": "C1"},
     "open_loop": {"color": "0.35", "linestyle": "--"},
+    "ARX": {"color": "C3"},
+    "persistence": {"color": "C2", "linestyle": ":"},
 }
 
 
