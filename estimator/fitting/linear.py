@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import schur, solve_triangular
 
-from estimator.fitting.rows import NEGLIGIBLE, Series, thinned
+from estimator.fitting.rows import LEAD, NEGLIGIBLE, Series, thinned
 from estimator.gains.forecasts import HORIZON, root_mean_square
 from estimator.nn.network import Floats
 
@@ -76,6 +76,8 @@ def best_arx(series: Series) -> tuple[int, float]:
     u, y = series.inputs, series.interpolated
     most = min(MOST_REGRESSORS, len(y) // 5) // (u.shape[1] + y.shape[1])
     most = min(most, MOST_PAST // y.shape[1], int(series.age.max()) // 4)
+    # A cold observer is right only after the dead time and the order have both passed.
+    most = min(most, max(LEAD - series.delay, 12))
     orders = [order for order in ORDERS if order <= max(most, 1)]
     folds = np.array_split(series.rows(before=orders[-1], most=MOST_ROWS), FOLDS)
     errors = {}

@@ -14,7 +14,8 @@ from rnnlab.errors import InputError
 MOST_INPUTS, MOST_OUTPUTS, MOST_ROWS = 32, 12, 2_000_000
 FEWEST_MEASURED, FEWEST_IN_ONE = 40, 20  # of each output: in all, and in one recording
 TEST_SHARE, FEWEST_TEST_ROWS = 0.2, 75
-BLOCKS = 20
+BLOCKS = 20  # of each recording; every fifth validates
+LEAD = 50  # rows in which a cold observer must find the state
 NEGLIGIBLE = 1e-3  # of an output's deviation: forecasts that err by less are all as good
 LONGEST_HELD = 3  # rows without an input, after which the plant's state counts as unknown
 

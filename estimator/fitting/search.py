@@ -11,7 +11,8 @@ from estimator.fitting.committee import augmented
 from estimator.fitting.linear import spectral_radius
 from estimator.fitting.model import Model
 from estimator.fitting.responses import STEADY, at_rest
-from estimator.fitting.start import LEAD, SLOW, LinearStart, grown, lowest, with_integrator
+from estimator.fitting.rows import LEAD
+from estimator.fitting.start import SLOW, LinearStart, grown, lowest, with_integrator
 from estimator.fitting.training import (
     LEAST_RIDGE,
     ROWS,
@@ -129,8 +130,10 @@ class Search:
         trainer = self.trainer
         batch = trainer.batch("integrator", True, VALIDATION_ROWS)
         limits = trainer.scored(model, batch).short_bands + allowed
-        for gain in np.maximum(INTEGRATORS, 1 - model.rate**1.2 if self.start.slowest else 0):
-            added = with_integrator(model, gain)
+        gains = np.maximum(INTEGRATORS, 1 - model.rate**1.2 if self.start.slowest else 0)
+        # The autoregression as it stands cancels a cold start best, so that is tried first.
+        ways = ((replace(model, integrator=gain), with_integrator(model, gain)) for gain in gains)
+        for added in chain.from_iterable(ways):
             options = [trainer.scored(replace(added, hold=hold), batch) for hold in (0, 2 * LEAD)]
             if cheap := [each for each in options if (each.short_bands < limits).all()]:
                 return min(cheap, key=lambda each: each.loss).model

@@ -9,14 +9,14 @@ import numpy as np
 from estimator.fitting import linear
 from estimator.fitting.linear import Arx
 from estimator.fitting.model import Model, Parameters
-from estimator.fitting.rows import NEGLIGIBLE, Series
+from estimator.fitting.rows import LEAD, NEGLIGIBLE, Series
 from estimator.nn.network import Floats
 
 ORDERS = (1, 2, 3, 4, 6, 8, 12, 16, 22, 28, 32)
 TOLERANCE = 0.02  # of the error, within which the lower order is taken
 SAMPLE = 10_000  # rows on which the states' sizes are measured
 LINEAR, BENT = 0.01, 0.2  # amplitudes, for a pole at 0, of neurons that are linear and nearly so
-LEAD, SHORT_LEAD = 50, 20  # rows in which an observer must find the state
+SHORT_LEAD = 20  # the lead-in of a slow plant
 SLOW = 0.995  # a pole beyond this needs a gain from the start
 NEW_AMPLITUDE = 0.5
 NEW_BIASES = 1.5, -2.0  # of a new neuron's gates i and f
