@@ -13,6 +13,7 @@ from rnnfsm.inference.damage import Account, Event
 from rnnfsm.inference.noise import MAX_FLIP
 from rnnfsm.inference.rows import Rows, renumber
 from rnnfsm.machine.mealy import Machine
+from rnnfsm.verdict.counters import EVENTS
 from rnnfsm.verdict.learned import (
     CHANCE,
     FEW,
@@ -23,13 +24,14 @@ from rnnfsm.verdict.learned import (
     Verdict,
     find_untried,
 )
-from rnnfsm.verdict.misses import Misses, excess
+from rnnfsm.verdict.misses import Misses, excess, since
 from rnnfsm.verdict.patterns import find_pattern
 from rnnlab.signals import Signals
 
 MIN_PREDICTED = 0.1  # share of the rows, where there are inputs
 MAX_SLIPS = 0.2  # share of the damage that is of no known kind
 STRAY = 0.002  # share of the rows that may miss with no test of how they fall
+MAX_FORESEEN = 0.8  # share of the unusual data that a timer may foresee from the other rows
 UNEVEN = 1.5  # damage at the end of an episode is not seen, so it seems commoner elsewhere
 MEMORY = 3  # arcs before an event, which must tell nothing more about it
 
@@ -103,6 +105,8 @@ def _objections(
         yield from _event_log(rows, machine, account)
     elif predicted_share(machine) < MIN_PREDICTED:
         yield "unexplained", "hardly any output can be predicted"
+    elif len(machine.branches):
+        yield from _data(rows, machine, account)
     if counts[counts < FEW].sum() > MAX_THIN * len(rows):
         thin = f"{np.sum(counts < FEW):,} of its {len(counts):,} transitions"
         yield "insufficient", f"the machine fits, but {thin} were hardly taken; record more rows"
@@ -119,6 +123,25 @@ def _damage(rows: Rows, machine: Machine, account: Account) -> Misses:
     kept = np.flatnonzero(account.events != Event.repeat)
     made = replace(replace(rows, inputs=letter, outputs=output)[kept], links=rows.links[kept])
     return Misses(made, account.states[kept], output[kept], wrong[kept], UNEVEN)
+
+
+def _data(rows: Rows, machine: Machine, account: Account) -> Iterator[tuple[Verdict, str]]:
+    """Data must vary often enough to be tested, and not by the clock."""
+    cells = account.states * rows.width + rows.inputs
+    data = machine.data.ravel()[cells]
+    unusual = data & (machine.output.ravel()[cells] != rows.outputs)
+    if np.mean(np.bincount(cells, unusual)[cells[data]] < MIN_MISSES) > 0.5:
+        yield "insufficient", "the outputs vary too seldom to tell data from a rare state"
+    events = [np.roll(rows.outputs, 1) != rows.outputs, np.roll(rows.inputs, 1) != rows.inputs]
+    events += [rows.inputs == x for x in np.argsort(-np.bincount(rows.inputs))[:EVENTS]]
+    events += [(bit == level)[rows.inputs] for bit in rows.bits.T[:EVENTS] for level in (0, 1)]
+    for event in events:
+        waits = since(np.ones(len(rows), bool), event, rows.links)
+        context = renumber(waits * machine.output.size + cells)
+        outcome = renumber(context * (len(rows.output_names) + 1) + rows.outputs + 1)
+        foreseen = 2 * np.bincount(outcome)[outcome] - 1 > np.bincount(context)[context]
+        if foreseen[unusual].sum() > MAX_FORESEEN * unusual.sum():
+            yield "unexplained", "the outputs that vary follow the time since an event"
 
 
 def _event_log(rows: Rows, machine: Machine, account: Account) -> Iterator[tuple[Verdict, str]]:

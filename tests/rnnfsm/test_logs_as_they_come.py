@@ -8,10 +8,13 @@ import pytest
 
 import rnnfsm
 from rnnfsm.inference.rows import prepare
+from rnnfsm.learning.stochastic.refitting import candidates
+from rnnfsm.learning.stochastic.repair import undamaged
 from rnnfsm.machine.simulation import replay
 from rnnfsm.machine.transitions import list_transitions
+from rnnfsm.verdict.counted import judge_counted
 from rnnfsm.verdict.next_inputs import next_inputs
-from rnnlab.recording import Recording
+from rnnlab.recording import Recording, as_signals
 
 # For each state: the commands of a client that mostly behaves, and what the door does with them.
 DOOR = {
@@ -142,3 +145,15 @@ def test_the_command_lists_repairs_and_plans_episodes(cli, tmp_path):
         assert len(list(csv.DictReader(file))) == sum(result.json["repairs"].values()) > 20
     assert (result.folder / "next_inputs.csv").read_text().startswith("episode,command\n0,")
     assert len(json.loads((result.folder / "machine.json").read_text())["transitions"]) == len(TRUE)
+
+
+def test_a_timer_is_neither_data_nor_damage():
+    trigger, time = np.random.default_rng(0).random(6000) < 0.03, np.arange(6000)
+    pulse = time - np.maximum.accumulate(trigger * time) < 45
+    rows = prepare(Recording.from_arrays(trigger, pulse), reset=False)
+    (counted,) = candidates(rows, np.zeros(6000, int), np.random.default_rng(0))
+    timeless = undamaged(rows, np.roll(pulse, 1) * 1)
+    found = judge_counted(
+        rows, timeless.machine, timeless.account, (0, 600), as_signals(trigger), None
+    )
+    assert not counted.noise.drop and "time since" in found.reason

@@ -16,15 +16,17 @@ from rnnlab.monitor import SILENT
 
 MAX_BITS = 6  # of the inputs, up to which each is left out in turn
 MISS_PRICE = 10  # predicted rows that a miss, or a state, must be worth
+MAX_IDLE = 0.6  # share of rows like the one before; past it, lost rows could excuse any timer
 MAX_ARCS = 20_000  # that damage is sought among
 
 
 def candidates(rows: Rows, draft: Integers | None, random: np.random.Generator) -> list[Counted]:
     """The best account with damage, from state merging or the search's `draft`; and one without."""
-    steered = undamaged(rows, merged_labels(rows, steered=True))
     if draft is None:
-        return [steered]
-    starts = steered.account.states, draft
+        return [undamaged(rows, merged_labels(rows, steered=True))]
+    if np.mean(rows.pairs[2][1:] == rows.pairs[2][:-1]) > MAX_IDLE:
+        return [_most_predictive(rows)]
+    starts = undamaged(rows, merged_labels(rows, steered=True)).account.states, draft
     small = [s for s in starts if renumber(s * len(rows) + rows.pairs[2]).max() < MAX_ARCS]
     found = sorted((repaired(rows, labels, random) for labels in small), key=lambda c: c.length)
     return [*found[:1], _most_predictive(rows)]

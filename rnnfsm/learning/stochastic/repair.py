@@ -23,7 +23,8 @@ AHEAD, SAMPLE = 4, 50  # rows after an arc, and uses of it, on which its target 
 RARE = 1e-3  # the chance that is given to a pair without an arc
 CLEAR = 3.0  # nats
 FALSE_ARC = 0.05  # the chance of keeping any arc that damage made
-PASSES = 6
+PASSES = 5
+TRIALS = 5  # of the rarest arcs, which are left out in turn
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +88,7 @@ def _better_targets(rows: Rows, labels: Integers, arcs: Integers, pair: Integers
         taken, states, at = taken[~ends[at]], states[~ends[at]], at[~ends[at]] + 1
         np.add.at(losses, taken, loss[states, pairs[at, None]])
         following = number[states, pairs[at, None]]
-        states = np.where(following < 0, states, target[following])
+        states = np.where(following < 0, labels[(at[:, None] + 1) % len(rows)], target[following])
     losses[np.arange(len(arcs)), target] -= CLEAR
     return np.where(count < 2 * SAMPLE, losses.argmin(axis=1), target)
 
@@ -123,7 +124,14 @@ def repaired(rows: Rows, labels: Integers, random: np.random.Generator) -> Count
         chance = pdtrc(count - 1, MARGIN * imitations(rows, whole, noise)[state, pair])
         machine = whole.with_arcs(arcs[chance <= max(FALSE_ARC / len(arcs), chance.min())])
         noise = estimate_noise(noise, account_for(rows, machine, noise, random))
-    return Counted(machine, noise, account_for(rows, machine, noise))
+    best = Counted(machine, noise, account_for(rows, machine, noise))
+    # Damage can also pass for an arc that exists, and show only on the next row.
+    arcs = machine.arcs
+    for arc in arcs[np.argsort(arcs[:, 4], kind="stable")[: min(TRIALS, len(arcs) - 1)]]:
+        machine = whole.with_arcs(best.machine.arcs[(best.machine.arcs != arc).any(axis=1)])
+        trial = Counted(machine, noise, account_for(rows, machine, noise))
+        best = min(best, trial, key=lambda counted: counted.length)
+    return best
 
 
 def estimate_noise(noise: Noise, account: Account) -> Noise:
