@@ -25,6 +25,7 @@ from rnnlab.symbols import Symbols
 
 FIRST_SEED = 11_000
 ROWS = 20_000
+STIMULI = "biased", "sticky", "closed-loop", "held", "alternating"
 ROOT = Path(__file__).parents[1]
 # A small parent for each timed command: a child's peak memory starts at its parent's.
 METER = """import resource, subprocess, sys
@@ -71,7 +72,7 @@ class Trial:
         self.found = rnnfsm.learn(trace.inputs, trace.outputs, starts=trace.starts, reset=reset)
         self.seconds = time.process_time() - start
         self.exact, self.verdict = is_exact(self.found.machine, true), self.found.verdict
-        self.false = self.verdict == "explained" and not self.exact
+        self.false = self.verdict == "explained" and not rnnfsm.compare(self.found.machine, true)
 
     def summary(self):
         """States, well-taken transitions that are wrong, verdict and seconds.
@@ -273,21 +274,21 @@ def drive(kind, true, rows, random):
     return inputs, np.array(outputs[2:], np.int32)
 
 
-def stimulus(data, trials=200):
+def stimulus(data, kinds=STIMULI, trials=200):
     """Small machines, half of them hard to see, under inputs that are not uniformly random."""
     names = "explained", "partial", "insufficient", "unexplained"
-    table("Stimulus", "Trials", "Explained and wrong", *(f"`{n}` (exact)" for n in names))
-    for number, kind in enumerate(("biased", "sticky", "closed-loop", "held", "alternating")):
+    table("Stimulus", "Trials", "Explained and wrong", *(f"`{n}` (right)" for n in names))
+    for kind in kinds:
         counts = Counter()
         for trial in range(trials):
-            random = np.random.default_rng([FIRST_SEED, number, trial])
+            random = np.random.default_rng([FIRST_SEED, STIMULI.index(kind), trial])
             size = random.integers((3, 2, 2), (11, 4, 4))
             true = core(hard_to_see(random) if trial % 2 else random_machine(*size, seed=random))
             inputs, outputs = drive(kind, true, int(10 ** random.uniform(3, 3.8)), random)
             noisy = record_outputs(true, outputs, random.choice([0, 0, 0.01, 0.05]), random)[0]
             names_of = Symbols(np.array(inputs, np.int32), true.inputs)
             found = rnnfsm.learn(names_of, noisy)
-            counts[found.verdict, is_exact(found.machine, true)] += 1
+            counts[found.verdict, rnnfsm.compare(found.machine, true).equivalent] += 1
         cells = (f"{counts[n, True] + counts[n, False]} ({counts[n, True]})" for n in names)
         line(kind, trials, counts["explained", False], *cells)
 

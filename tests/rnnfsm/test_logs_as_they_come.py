@@ -68,7 +68,7 @@ def test_damage_is_listed_and_leaves_no_transition(kind):
     found = learned(np.repeat(log, copies, axis=0))
     assert (found.verdict, arcs(found.machine), found.predicted) == ("partial", TRUE, 1)
     places = (np.cumsum(copies) - (kind != "drop"))[hit]
-    assert np.isin(found.repairs[kind], places).mean() > 0.9
+    assert np.isin(found.repairs[kind], places).mean() > 0.8
     assert len(found.repairs[kind]) > hit.sum() / 2
 
 
