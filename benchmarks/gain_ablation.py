@@ -35,18 +35,12 @@ START_UP = {
         "limits = 1e6 * np.array([[-1], [1]]) + np.array(",
     ),
     "No guess at the start": ("start = np.median(", "start = 0 * np.median("),
-    "Noise read once": ("np.minimum(finer, rough)", "rough"),
     "No ridge": ("RIDGE = 1e-3", "RIDGE = 1e-9"),
 }
 STEADY = {
-    "Another seed": START_UP["Another seed"],
-    "Noise read once": START_UP["Noise read once"],
     "No part of a filter's gain": ("(steady, 0.3 * steady)", "(steady,)"),
-    "No disturbance alike in all directions": (", (0.3, 3.0), (0.0, 30.0))", ")"),
-    "No mixed disturbance": (" (0.3, 3.0),", ""),
-    "No strong disturbance": (" (30.0, 0.0),", ""),
-    "No weak disturbance": (" (1e-2, 0.0),", ""),
-    "No caution by parts": ("CAUTION = 2.0", "CAUTION = 0.0"),
+    "No strong process noise": (", 30.0)", ")"),
+    "No weak process noise": (" 1e-2, 1.0,", " 1.0,"),
     "Harm allowed": ("> TIE] = np.inf", "> 99] = np.inf"),
 }
 

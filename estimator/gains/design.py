@@ -3,7 +3,7 @@
 Two kinds of error call for two gains. The unknown start is one: `startup` designs the first
 stages for it, on simulated copies. The other is the plant's own departure from the network, which
 only measured rows show. For that, the Riccati equation runs on the Jacobians along the log (an
-extended Kalman filter), for several kinds of disturbance, and its corrections are regressed on
+extended Kalman filter), for several levels of process noise, and its corrections are regressed on
 r ⊗ φ. The last stage is the candidate that forecasts best while doing harm at no horizon. If there
 is none, it is zero.
 """
@@ -26,13 +26,11 @@ from estimator.observers.observer import Estimates, Observer
 from rnnlab.monitor import SILENT, Monitor
 
 LEAST_NOISE = 0.01  # of the output's spread: a cleaner log still gets a gain that bears this much
-# What a disturbance adds to the variance of ŷ on each row, over the noise's: one part shaped like
-# the states' own covariance, and one that is alike in every direction and so fades sooner.
-DISTURBANCES = ((1e-8, 0.0), (1e-2, 0.0), (1.0, 0.0), (30.0, 0.0), (0.3, 3.0), (0.0, 30.0))
+# What process noise, shaped like the states' own covariance, adds to the variance of ŷ on each row,
+# over the measurement's.
+PROCESS_NOISES = (1e-8, 1e-2, 1.0, 30.0)
 MOST_ROWS = 20_000  # of a log, that candidates are judged on
-PARTS = 3
 FEWEST_ORIGINS = 90
-CAUTION = 2.0  # the worst loss in any part of the log counts this much against the mean gain
 LARGEST_FILTER = 256  # entries in a Kalman filter's state, whose cost grows as their cube
 OFFSET_GAINS = (0.03, 0.01, 0.003)  # shares of a residual; the first adds under 1% to the noise
 VETO = 1.02  # forecasts that are this much worse weaken a gain
@@ -67,17 +65,15 @@ def readout_of(network: Network) -> Floats:
 
 
 def _safest(errors: Floats) -> int:
-    """The best of the candidates' forecast errors (candidates, parts, horizon, outputs).
+    """The best of the candidates' forecast errors (candidates, horizon, outputs).
 
-    The first has no steady gain, and none may be worse than it over the whole log. The second,
+    The first has no steady gain, and none may be worse than it at any horizon. The second,
     which goes on correcting gently, wins a tie.
     """
     ratios = errors / errors[0]
-    worst = np.log(ratios.max(axis=(1, 2, 3))).clip(0)
-    scores = np.log(ratios).mean(axis=(1, 2, 3)) + CAUTION * worst
+    scores = np.log(ratios).mean(axis=(1, 2))
     scores[1] -= np.log(TIE)
-    overall = np.linalg.norm(errors, axis=1) / np.linalg.norm(errors[0], axis=0)
-    scores[overall.max(axis=(1, 2)) > TIE] = np.inf
+    scores[ratios.max(axis=(1, 2)) > TIE] = np.inf
     return int(scores.argmin())
 
 
@@ -124,14 +120,14 @@ class Designer:
         return next(harmless, OFFSET_GAINS[-1]) * rows
 
     def kalman(self) -> Kalman:
-        """The extended Kalman filter with the disturbance that forecasts best."""
+        """The extended Kalman filter with the process noise that forecasts best."""
         first = len(self._stretch[0]) // 10
         errors = [self._errors(ekf, self._stretch, first) for ekf, _ in self._filters]
         if errors[0] is None:
             return self.stiff_kalman()
-        scores = np.log(np.array(errors)).mean(axis=(1, 2, 3))
+        scores = np.log(np.array(errors)).mean(axis=(1, 2))
         least = int(np.argmax(scores < scores.min() + np.log(TIE)))
-        return self._tuning(DISTURBANCES[least], self.noise)
+        return self._tuning(PROCESS_NOISES[least])
 
     def filter(self, *, offsets: bool) -> Observer:
         """That filter as an observer; with `offsets`, each a random walk."""
@@ -146,30 +142,30 @@ class Designer:
 
     def stiff_kalman(self) -> Kalman:
         """The filter that takes the network for the truth, and only looks for its state."""
-        return self._tuning(DISTURBANCES[0], self.noise)
+        return self._tuning(PROCESS_NOISES[0])
 
     def harm(self, observer: Observer, rival: Observer) -> float:
         """The observer's forecast error over the rival's, at its worst horizon."""
         errors = [self._errors(each, self._log, STAGES) for each in (observer, rival)]
         if errors[0] is None or errors[1] is None:
             return 1.0
-        return float((np.linalg.norm(errors[0], axis=0) / np.linalg.norm(errors[1], axis=0)).max())
+        return float((errors[0] / errors[1]).max())
 
     @cached_property
     def noise(self) -> Floats:
         """The deviation of each output's measurement error, in the network's units.
 
-        It is read from the row-to-row changes of the residual, which a slow error leaves alone:
-        first the open loop's residual, then that of a filter tuned to the first reading.
+        It is read from the median change of the open loop's residual from row to row, which a slow
+        error leaves alone.
         """
-        own = Observer(self.network).run(self._log[0]).predictions[len(self._log[0]) // 10 :]
+        first = len(self._log[0]) // 10
+        own = Observer(self.network).run(self._log[0]).predictions[first:]
+        outputs = self._log[1][first:]
         size = np.maximum(own.std(axis=0), 0.3 * self._copies.outputs.std(axis=(0, 1)))
         least = np.maximum(LEAST_NOISE * size / self.network.output_scaling.scale, 1e-6)
-        rough = np.fmax(self._jitter(Observer(self.network)), least)
-        if self.network.size > LARGEST_FILTER:
-            return rough
-        finer = self._jitter(Observer(self.network, self._tuning(DISTURBANCES[1], rough)))
-        return np.fmax(np.minimum(finer, rough), least)
+        steps = [abs(np.diff(column[~np.isnan(column)])) for column in (outputs - own).T]
+        medians = np.array([np.median(step) if len(step) > 10 else np.nan for step in steps])
+        return np.fmax(medians / (0.6745 * np.sqrt(2)) / self.network.output_scaling.scale, least)
 
     @cached_property
     def _copies(self) -> Copies:
@@ -193,27 +189,19 @@ class Designer:
 
     @cached_property
     def _filters(self) -> list[tuple[Observer, Estimates]]:
-        filters = [Observer(self.network, self._tuning(q, self.noise)) for q in DISTURBANCES]
+        filters = [Observer(self.network, self._tuning(q)) for q in PROCESS_NOISES]
         return [(ekf, ekf.run(*self._stretch)) for ekf in self.monitor.progress(filters, "EKF")]
 
-    def _tuning(self, disturbance: tuple[float, float], noise: Floats) -> Kalman:
+    def _tuning(self, level: float) -> Kalman:
         states = self._copies.states[:, ::10].reshape(-1, self.network.size)
-        identity = np.eye(self.network.size)
-        covariance = np.cov(states.T) + 1e-12 * identity
-        readout = readout_of(self.network) / noise
-        process = sum(
-            level * shape / max(np.trace(readout.T @ shape @ readout) / len(noise), 1.0)
-            for level, shape in zip(disturbance, (covariance, identity), strict=True)
+        covariance = np.cov(states.T) + 1e-12 * np.eye(self.network.size)
+        readout = readout_of(self.network) / self.noise
+        process = (
+            level
+            * covariance
+            / max(np.trace(readout.T @ covariance @ readout) / len(self.noise), 1.0)
         )
-        return Kalman(np.median(states, axis=0), 0.3 * covariance, np.array(process), noise**2)
-
-    def _jitter(self, observer: Observer) -> Floats:
-        """A robust deviation of the white part of each residual; NaN if it is hardly measured."""
-        inputs, outputs = self._stretch
-        residuals = outputs - observer.run(inputs, outputs).predictions
-        steps = [np.abs(np.diff(column[~np.isnan(column)])) for column in residuals.T]
-        medians = np.array([np.median(step) if len(step) > 10 else np.nan for step in steps])
-        return medians / (0.6745 * np.sqrt(2)) / self.network.output_scaling.scale
+        return Kalman(np.median(states, axis=0), 0.3 * covariance, process, self.noise**2)
 
     def _steady_gains(self, startup: Schedule) -> Iterator[Floats]:
         """Zero, the end of the start-up, and each filter's corrections in full and in part."""
@@ -233,7 +221,7 @@ class Designer:
             yield from (steady, 0.3 * steady)
 
     def _errors(self, observer: Observer, log: Record, first: int) -> Floats | None:
-        """Forecast RMSE (parts, horizon, outputs) from row `first` on; None if rows are too few.
+        """Forecast RMSE (horizon, outputs) from row `first` on; None if rows are too few.
 
         Errors far below the noise are all alike, and so are outputs that were never measured.
         """
@@ -241,6 +229,5 @@ class Designer:
         if len(log[0]) - HORIZON - first < FEWEST_ORIGINS:
             return None
         misses = forecast_misses(observer, *log, origins)
-        parts = [root_mean_square(part, axis=1) for part in np.array_split(misses, PARTS, axis=1)]
         floor = 0.5 * self.noise * self.network.output_scaling.scale
-        return np.hypot(np.nan_to_num(parts), floor)
+        return np.hypot(np.nan_to_num(root_mean_square(misses, axis=1)), floor)
