@@ -97,4 +97,4 @@ def rows(count):
 
 if __name__ == "__main__":
     with one_thread():
-        table(("Network", "3 units", "8", "16"), rows(int(sys.argv[1]) if sys.argv[1:] else 7))
+        table(("Network", "3 units", "8", "16"), rows(int(sys.argv[1]) if sys.argv[1:] else 5))

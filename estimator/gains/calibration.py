@@ -13,7 +13,8 @@ from estimator.observers.watch import ALARMS, DISARMING, NEVER, OUTLIER, SPANS, 
 
 LEVEL = 0.955
 HORIZON = 200  # the widths of longer forecasts are those of this one
-MARGINS = (2.0, 3.5, 4.5)  # times the largest residual on the log, and its largest mean by span
+MARGINS = (2.0, 3.0, 3.5)  # times the largest residual on the log, and its largest mean by span
+DRIFT = 4.5  # times the largest offset; a log holds few independent values of so slow a thing
 OPTIMISM = 1.7, 0.08  # see `calibrated`
 FAR = 3.0  # spans of an output: no reading that is so far off is a measurement
 LEAST = 1e-3  # of that span: no residual is expected to stay below it
@@ -67,7 +68,7 @@ def calibrated(
     drift = np.full(network.outputs, NEVER)
     if network.disturbance:
         integrators = settled([run.disturbances for run in runs])[:, : network.outputs]
-        drift = np.maximum(MARGINS[-1] * abs(integrators).max(axis=0), gate)
+        drift = np.maximum(DRIFT * abs(integrators).max(axis=0), gate)
     widths = _widths(bare, logs, firsts) / scale
     startup = _startup(bare, logs[0], residuals[0], firsts[0], bias[-1] / 2)
     if fitted:
