@@ -145,11 +145,11 @@ class Designer:
         return self._tuning(PROCESS_NOISES[0])
 
     def harm(self, observer: Observer, rival: Observer) -> float:
-        """The observer's forecast error over the rival's, at its worst horizon."""
+        """The observer's forecast error over the rival's at its worst horizon, over all outputs."""
         errors = [self._errors(each, self._log, STAGES) for each in (observer, rival)]
         if errors[0] is None or errors[1] is None:
             return 1.0
-        return float((errors[0] / errors[1]).max())
+        return float(root_mean_square(errors[0] / errors[1], axis=1).max())
 
     @cached_property
     def noise(self) -> Floats:

@@ -134,13 +134,16 @@ def track(
         gain, weakened = vetted(designer, reaches[-1], clean, offsets=offsets)
     observers = {"gain": gain, "open_loop": stored.get("open_loop") or Observer(designer.network)}
     if network.size <= LARGEST_FILTER:
-        observers["ekf"] = stored.get("ekf") or designer.filter(offsets=offsets and kind == "ekf")
+        alike = (
+            offsets if kind == "ekf" else bool(gain.network.disturbance)
+        )  # for a fair comparison
+        observers["ekf"] = stored.get("ekf") or designer.filter(offsets=alike)
 
     chosen, trials = observers[kind], None
     kept, fit = chosen is given, agreement(clean, designer, noise)
     if not chosen.certificate:
         trials = held_out_trials(chosen, late, seed=seed)
-    if not chosen.watch:
+    if not chosen.watch or (measured and np.isnan(chosen.watch.widths).all()):
         chosen = calibrated(chosen, early, fitted=False, skips=not kept)
     runs = [chosen.run(*log) for log in records]
     reach = (

@@ -146,3 +146,12 @@ def test_the_job_gives_alarms_their_rows_and_times(network, cli, tmp_path):
     )
     assert states["resid_y"][-1] == pytest.approx(outputs[-1] - states["pred_y"][-1])
     assert (states["low_y"] < states["high_y"]).all()
+
+
+def test_an_observer_that_never_saw_a_reading_is_calibrated_on_its_next_log(network):
+    inputs, outputs = log_of(network, 600, 9)
+    blind = track(network, inputs, input_range=(20, 80))
+    assert np.isnan(blind.half_widths).all()
+    assert track(blind.observer, inputs, outputs).half_widths[-1] == pytest.approx(
+        2 * NOISE, rel=0.3
+    )
