@@ -143,7 +143,7 @@ def forecast_rows(cases, seeds):
             )
 
 
-def simulated_plants(seed, rows=1000):
+def simulated_plants(seed, rows=700):
     """Three kinds with random coefficients. Each has a test log, made like the first."""
     random = np.random.default_rng(seed)
     pole, turn, leak = random.uniform([0.8, 0.2, 0.03], [0.92, 0.6, 0.08])
@@ -224,7 +224,8 @@ def ablation_rows(seeds, stages):
 
     # The committee would hide the differences of the others, so it is on only in its own row.
     unreleased = patch.object(search.Search, "released", lambda _, chosen: chosen)
-    with unreleased, patch.object(search, "SHORT_LOG", 0):
+    uncalibrated = patch.object(fitting, "calibrated", lambda observer, _: observer)
+    with unreleased, uncalibrated, patch.object(search, "SHORT_LOG", 0):
         whole, seconds = errors()
         for name in stages:
             with STAGES[name]():

@@ -175,6 +175,7 @@ def _beats(candidate: Candidate, arx: Candidate) -> bool:
     forecasts; or be level there, and far better on long ones or on the fitted rows, since a short
     log's validation rows may hold none of its nonlinearity.
     """
-    short, whole = arx.short_loss - candidate.short_loss, arx.loss - candidate.loss
+    short, long = arx.short_loss - candidate.short_loss, arx.bands[-1] - candidate.bands[-1]
+    whole = (3 * short + long) / 4
     far = max(whole, arx.training_loss - candidate.training_loss) > FAR
     return (short > MARGIN and whole > 0) or (short > -MARGIN and far)
