@@ -145,6 +145,7 @@ def _transitions(
                         guard += (columns.literal(level),)
             own.append(Transition(guard, target, outputs[output], len(leaf.rows)))
         leaves.append(own)
+    leaves = [_like_successor(model, index, leaves) for index in range(len(leaves))]
     for counter, word, top in zip(model.counters, counters, tops, strict=True):
         moves = _Moves(
             counter,
@@ -156,6 +157,32 @@ def _transitions(
         )
         leaves = [[moves.applied(state, leaf) for leaf in own] for state, own in enumerate(leaves)]
     return tuple(simplify(state, own) for state, own in enumerate(leaves)), reset
+
+
+def _like_successor(model: Control, index: int, leaves: list[list[Transition]]) -> list[Transition]:
+    """A state that lasts one clock may go on as its successor does: `done` is `idle` with a pulse.
+
+    If its rows agree with that, it takes the successor's guards, for the inputs that it never met.
+    """
+    state, (move, *others) = model.states[index], leaves[index]
+    after = model.states[move.target]
+    if (
+        others
+        or move.target == index
+        or after in model.counting
+        or len({t.assignments for t in leaves[move.target]}) > 1
+    ):
+        return leaves[index]
+    rows = state.rows[~model.fresh[state.rows + 1]]
+    agree = after.pairs[after.tree.predict(model.table, rows), 1] == move.target
+    if not agree.all():
+        return leaves[index]
+    return [
+        move._replace(
+            guard=t.guard, target=t.target, rows=move.rows if t.target == move.target else 0
+        )
+        for t in leaves[move.target]
+    ]
 
 
 def _counting_levels(model: Control, state: int, rows: Rows) -> list[Test]:

@@ -23,7 +23,9 @@ from rnnfsm.rtl.counters import (
 )
 from rnnfsm.rtl.trees import Grower, Rows, Table, Test, Tree
 
-PHASE = 50.0  # nats for each further output while a state counts: a phase is drawn as a state
+PHASE = (
+    16  # actions' prices for each further output while a state counts: a phase is drawn as a state
+)
 MISS = 3.0  # nats beyond its length in the code: most recordings have no noise
 MAX_COUNT_TESTS = 5
 SPAN_WORK = 3e7  # candidates × rows, past which no span counter is sought
@@ -46,6 +48,7 @@ class Task:
     broken: NDArray[np.bool_]  # (rows,): where the state does not follow from the row before
     scored: NDArray[np.bool_]  # (rows,): what the trees are grown on
     effort: Effort
+    least: int = 1  # rows that a guard must hold on
     grown: dict[int, tuple[Tree, Any]] = field(default_factory=dict)  # most states outlast a move
 
     def __len__(self) -> int:
@@ -98,7 +101,7 @@ class Control:
                 pairs = state.pairs[[leaf.action for leaf in state.tree.leaves()]]
                 phases += max(len(set(pairs[pairs[:, 1] == index, 0])) - 1, 0)
         length = sum(s.tree.cost for s in self.states) + sum(c.price for c in self.counters)
-        return length + PHASE * phases + MISS * self.misses
+        return length + PHASE * self.task.price * phases + MISS * self.misses
 
     @cached_property
     def counting(self) -> list[State]:
@@ -150,7 +153,7 @@ class Control:
 
     def grow(self, table: Table, actions: Rows, breadth: int = 0) -> Tree:
         """A state's tree. It asks for the reset first."""
-        grower = Grower(table, actions, self.task.price)
+        grower = Grower(table, actions, self.task.price, least=self.task.least)
         tree = grower.grow(self.reset and self.reset.test, breadth=breadth)
         self.task.effort.left -= grower.work
         return tree

@@ -147,19 +147,24 @@ class Learner:
         """The first models of these outputs, and what a short search makes of them."""
         first, spare = self._starts(ports), self.effort.left - GLANCE
         self.effort.left = GLANCE
-        found = self._search(first, [])
+        found = self._search(first, [], stop=False)
         self.effort.left = max(self.effort.left + spare, GLANCE)
         return first, found
 
-    def _search(self, starts: Iterable[Control], found: list[Control]) -> list[Control]:
-        """Add what each start leads to, until one is settled. Returns them all, the best first."""
+    def _search(
+        self, starts: Iterable[Control], found: list[Control], stop: bool = True
+    ) -> list[Control]:
+        """Add what each start leads to, and return them all, the best first.
+
+        A settled model ends the search; without `stop`, only if it needed no further states.
+        """
 
         def report(model: Control) -> None:
             self.monitor.scalar("description_length/control", model.cost, next(self.steps))
 
         for start in starts:
             found.append(search(start, report) if self.effort.left > 0 else start)
-            if found[-1].settled:
+            if found[-1].settled and (stop or len(found[-1].states) <= len(start.states)):
                 break
         return sorted(found, key=lambda model: (not model.settled, model.cost))
 

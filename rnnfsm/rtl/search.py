@@ -6,6 +6,7 @@ actions. A *merge* sends one state's visits to another that predicts their futur
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ from rnnfsm.rtl.trees import Rows
 
 MAX_STATES = 400
 TRIALS = 4  # single moves that are tried when all together do not help
+NOISY_LEAST = 3  # rows of a guard once there is noise, which could have made one or two
 TIE = 0.05  # the share of the cost that certain transitions are worth
 MISREAD = (2.0, 6.0)  # nats: a wrong output is taken as common, then as rare
 PROGRESS = 0.01  # the share of the cost that a round must save for another to follow
@@ -33,6 +35,11 @@ def search(model: Control, report: Callable[[Control], None]) -> Control:
         report(model)
         if model.settled or model.cost > (1 - PROGRESS) * before or model.task.effort.left < 0:
             break
+    if model.settled and model.misses and model.task.least < NOISY_LEAST:
+        task = replace(model.task, least=NOISY_LEAST, grown={})
+        task.effort.left = max(task.effort.left, 1)
+        strict = search(build(task, model.labels, spans=model.spans), report)
+        return strict if strict.settled else model
     return model
 
 

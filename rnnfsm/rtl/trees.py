@@ -123,12 +123,19 @@ class Grower:
             (rows, actions) truth values.
         price: The nats to name an action.
         correction: The nats to correct a missed row, where several actions may fit.
+        least: The fewest rows that a test may set apart.
     """
 
     def __init__(
-        self, table: Table, actions: NDArray[Any], price: float, correction: float = 0.0
+        self,
+        table: Table,
+        actions: NDArray[Any],
+        price: float,
+        correction: float = 0.0,
+        least: int = 1,
     ) -> None:
         self.table, self.overlap = table, actions.ndim == 2
+        self.least = least
         self.work = 0.0  # in units of about one small node
         if self.overlap:  # one more action fits every row, and so counts the rows
             fits = np.column_stack([actions, np.ones(len(actions), bool)])
@@ -196,7 +203,7 @@ class Grower:
         pairs = np.ascontiguousarray(bits[:, first] ^ bits[:, second])
         costs, *_ = _split_costs(
             rows, np.arange(len(rows)), pairs, np.zeros((0, 0), np.int32), self.table.ordered,
-            self.ends, self.actions, self.size, self.code,
+            self.ends, self.actions, self.size, self.code, self.least,
         )  # fmt: skip
         pays = len(costs) and costs.min() + 2 * (BRANCH + math.log(PAIRED)) < self.leaf(rows).cost
         return Test(int(first[costs.argmin()])) if pays else None
@@ -229,7 +236,7 @@ class Grower:
         self.work += 1 + len(rows) * (table.bits.shape[1] + 30 * len(table.ordered) + 100) / 2e5
         costs, values, ordered = _split_costs(
             rows, rows, table.bits, table.numbers, table.ordered, self.ends, self.actions,
-            self.size, self.code,
+            self.size, self.code, self.least,
         )  # fmt: skip
         return costs + table.prices + BRANCH, values, ordered
 
@@ -266,17 +273,19 @@ def _cost(counts: Any, code: Any) -> float:
 
 
 @kernel()
-def _both(counts: Any, total: Any, rest: Any, code: Any) -> float:
+def _both(counts: Any, total: Any, rest: Any, code: Any, least: int) -> float:
     """The cost of two leaves, one with these counts. `rest` is scratch space."""
     for action in range(len(total)):
         rest[action] = total[action] - counts[action]
+    if least > 1 and min(counts.sum(), rest.sum()) < least:
+        return np.inf
     return _cost(counts, code) + _cost(rest, code)
 
 
 @kernel()
 def _split_costs(
     rows: Any, lines: Any, bits: Any, numbers: Any, is_ordered: Any, ends: Any, actions: Any,
-    size: int, code: Any,
+    size: int, code: Any, least: int,
 ) -> Any:  # fmt: skip
     width = bits.shape[1]
     costs = np.full(width + numbers.shape[1], np.inf)
@@ -292,7 +301,7 @@ def _split_costs(
                 sums[column] += line[column]
     by_column = ones.T.copy()
     for column in range(width):
-        costs[column] = _both(by_column[column], total, rest, code)
+        costs[column] = _both(by_column[column], total, rest, code, least)
 
     seen = np.empty(len(rows), np.int32)
     for number in range(numbers.shape[1]):
@@ -313,10 +322,10 @@ def _split_costs(
                 continue
             for action in range(size):
                 above[action] += counts[value - low, action]
-            cost = _both(above, total, rest, code) if is_ordered[number] else np.inf
+            cost = _both(above, total, rest, code, least) if is_ordered[number] else np.inf
             if cost <= costs[column]:
                 costs[column], values[column], ordered[column] = cost, value, True
-            cost = _both(counts[value - low], total, rest, code)
+            cost = _both(counts[value - low], total, rest, code, least)
             if cost < costs[column] - 1e-6:
                 costs[column], values[column], ordered[column] = cost, value, False
         costs[column] += np.log(high - low + 1)
