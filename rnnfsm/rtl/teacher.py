@@ -18,9 +18,9 @@ from rnnfsm.rtl.trees import Rows
 if TYPE_CHECKING:
     from rnnfsm.nn.predictor import Trained
 
-NEARLY = 0.05  # the share of misses up to which a network is asked
+NEARLY = (0.05, 0.002)  # the shares of misses up to which a network is asked, and then another
 UPDATES = 700
-ROUNDS = 3
+ROUNDS = 2
 EFFORT = 50_000  # at least, for each round
 QUESTIONS = 3  # for each state
 SMALLEST = 10  # rows of a part
@@ -28,19 +28,20 @@ SMALLEST = 10  # rows of a part
 
 def taught(found: list[Control], random: np.random.Generator, device: str) -> Iterator[Control]:
     """Starts from the best model so far, while that is nearly right and improves."""
-    model = min(found, key=lambda model: model.cost)
-    if not 0 < model.misses < NEARLY * len(task := model.task):
-        return
-    from rnnfsm.nn.predictor import train_predictor
-
-    bits, outputs = task.table.bits, task.outputs
-    teacher = train_predictor(bits, outputs, outputs, updates=UPDATES, random=random, device=device)
-    for _ in range(ROUNDS):
-        task.effort.left = max(task.effort.left, EFFORT)
-        yield sharpened(build(task, _divided(model, teacher)))
-        if found[-1].cost >= model.cost:
+    for nearly in NEARLY:
+        model = min(found, key=lambda model: model.cost)
+        if not 0 < model.misses < nearly * len(task := model.task):
             return
-        model = found[-1]
+        from rnnfsm.nn.predictor import train_predictor
+
+        rows = task.table.bits, task.outputs, task.outputs
+        teacher = train_predictor(*rows, updates=UPDATES, random=random, device=device)
+        for _ in range(ROUNDS):
+            task.effort.left = max(task.effort.left, EFFORT)
+            yield sharpened(build(task, _divided(model, teacher)))
+            if found[-1].cost >= model.cost:
+                break
+            model = found[-1]
 
 
 def _divided(model: Control, teacher: "Trained") -> Rows:
