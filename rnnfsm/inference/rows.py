@@ -34,6 +34,7 @@ class Rows:
     output_names: tuple[str, ...]
     reset: bool = False  # every START is in the same state
     input_prob: Floats | None = None  # (the recording's rows,): of input 1, in place of inputs
+    slip: float = 1e-8  # the share of the rows on which a machine is expected to lose the state
 
     @classmethod
     def of(cls, recording: Recording, reset: bool = False) -> "Rows":

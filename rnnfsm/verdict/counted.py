@@ -65,7 +65,8 @@ def judge_counted(
     (late, size), damaged = held_out, np.count_nonzero(account.events)
     reason = f"{size - late:,} of {size:,} held-out rows fit"
     if not inputs:
-        return Judgement("explained", f"{reason}, and the state tells all that earlier events do")
+        reason += ", and the state tells all that earlier events do"
+        return next(_memory(rows, account), Judgement("explained", reason))
     if damaged:
         reason += f", about {damaged / len(rows):.2%} of all rows are damaged"
     if intact is None:
@@ -74,8 +75,8 @@ def judge_counted(
         return intact
     if untried := find_untried(rows, account.states, machine, inputs):
         return Judgement("partial", f"{reason}; the inputs avoid {untried[0]}", untried)
-    if intact is None:
-        return Judgement("partial", reason)
+    if intact is None:  # inputs as varied as random ones cannot be what the data goes with
+        return next(_memory(rows, account), Judgement("partial", reason))
     if intact.verdict != "explained":
         return Judgement("insufficient", intact.reason)
     if damaged < MIN_MISSES:
@@ -102,7 +103,8 @@ def _objections(
     if damaged > 1 and not stray and (pattern := find_pattern(_damage(rows, machine, account))):
         yield "unexplained", f"the rows that do not fit {pattern.description}"
     if rows.input_names == ("",):
-        yield from _event_log(rows, machine, account)
+        if len(machine.states) == 1:
+            yield "unexplained", "no event tells anything about the next; check outputs= and by="
     elif predicted_share(machine) < MIN_PREDICTED:
         yield "unexplained", "hardly any output can be predicted"
     elif len(machine.branches):
@@ -144,22 +146,20 @@ def _data(rows: Rows, machine: Machine, account: Account) -> Iterator[tuple[Verd
             yield "unexplained", "the outputs that vary follow the time since an event"
 
 
-def _event_log(rows: Rows, machine: Machine, account: Account) -> Iterator[tuple[Verdict, str]]:
-    if len(machine.states) == 1:
-        yield "unexplained", "no event tells anything about the next; check outputs= and by="
-    arcs, states = account.arcs + 1, account.states
-    chance, past = np.bincount(arcs)[arcs] / np.bincount(states)[states], states
+def _memory(rows: Rows, account: Account) -> Iterator[Judgement]:
+    """The last few arcs must tell no more about an output than its state and input do."""
+    arcs = account.arcs + 1
+    past = cells = account.states * rows.width + rows.inputs
+    outcomes = renumber(cells * (len(rows.output_names) + 1) + rows.outputs + 1)
+    chance = np.bincount(outcomes)[outcomes] / np.bincount(cells)[cells]
     for lag in range(1, MEMORY + 1):
-        past = renumber(
-            past * (arcs.max() + 1) + np.roll(arcs, lag) * ~np.roll(rows.begins, lag - 1)
-        )
-        _, first, count = np.unique(
-            past * (arcs.max() + 1) + arcs, return_index=True, return_counts=True
-        )
-        surprise = excess(count, np.bincount(past)[past[first]], chance[first].clip(max=1 - 1e-9))
-        if surprise.max() > CHANCE + np.log(len(first)):
-            row = rows.source[first[surprise.argmax()]]
-            reason = (
-                f"earlier events tell more about the next than the state does (as on row {row:,})"
-            )
-            yield "unexplained", f"{reason}: a state is missing; record more rows"
+        earlier = np.roll(arcs, lag) * ~np.roll(rows.begins, lag - 1)
+        past = renumber(past * (arcs.max() + 1) + earlier)
+        group = renumber(past * (outcomes.max() + 1) + outcomes)
+        count, row = np.bincount(group), np.empty(group.max() + 1, np.int64)
+        row[group] = np.arange(len(rows))
+        surprise = excess(count, np.bincount(past)[past[row]], chance[row].clip(max=1 - 1e-9))
+        if surprise.max() > CHANCE + np.log(len(row)):
+            place = f"as on row {rows.source[row[surprise.argmax()]]:,}"
+            reason = f"earlier rows tell more about the next than the state does ({place})"
+            yield Judgement("unexplained", f"{reason}: a state is missing; record more rows")

@@ -123,7 +123,7 @@ def likeliest_tables(rows: Rows, labels: Integers) -> Tables:
     starts, at = labels[rows.links == START], rows.known
     initial = int(np.bincount(starts).argmax()) if rows.reset and len(starts) else None
     misses = np.count_nonzero(output[labels[at], rows.inputs[at]] != rows.outputs[at])
-    noise = Noise((misses + 0.5) / (len(at) + 1), len(rows.output_names))
+    noise = Noise((misses + 0.5) / (len(at) + 1), len(rows.output_names), rows.slip)
     return Tables(tally_targets(rows, labels).commonest(), output, initial, noise)
 
 

@@ -17,6 +17,7 @@ from rnnlab.monitor import SILENT
 MAX_BITS = 6  # of the inputs, up to which each is left out in turn
 MISS_PRICE = 10  # predicted rows that a miss, or a state, must be worth
 MAX_IDLE = 0.6  # share of rows like the one before; past it, lost rows could excuse any timer
+ROUNDS, CLEAR_GAIN = 4, 50.0  # and the nats that one must gain for another to follow
 MAX_ARCS = 20_000  # that damage is sought among
 
 
@@ -67,13 +68,16 @@ def intact_rows(rows: Rows, account: Account) -> tuple[Rows, Integers]:
 
 
 def _refined(rows: Rows, counted: Counted, random: np.random.Generator) -> Counted:
-    """A machine without data, after the search has worked on the intact rows, if that helps."""
-    if len(counted.machine.branches):
-        return counted
-    (intact, kept), labels = intact_rows(rows, counted.account), np.full(len(rows), -1)
-    tables = likeliest_tables(intact, renumber(counted.account.states[kept]))
-    fit = settle(refit(intact, lay_over(intact, tables, random), random, SILENT), random)
-    labels[kept] = np.where(fit.sure, fit.states, -1)
-    other = repaired(rows, labels, random)
-    other = repaired(rows, other.account.sources, random)
-    return other if other.length < counted.length else counted
+    """Let the search work with slips for the damage, again while it finds a better machine."""
+    for _ in range(ROUNDS if counted.account.events.any() else 0):
+        noise = counted.noise
+        slippery = replace(rows, slip=(noise.drop + noise.misread + noise.repeat) / 2)
+        tables = likeliest_tables(slippery, renumber(counted.account.states))
+        fit = refit(slippery, lay_over(slippery, tables, random), random, SILENT)
+        labels = settle(fit, random).states
+        other = repaired(rows, repaired(rows, labels, random).account.sources, random)
+        before = counted
+        counted = min(counted, other, key=lambda c: (len(c.machine.branches) > 0, c.length))
+        if abs(before.length - counted.length) < CLEAR_GAIN:
+            break
+    return counted
