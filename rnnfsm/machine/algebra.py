@@ -63,20 +63,25 @@ def minimise(machine: Machine) -> Machine:
     An undefined transition matches only an undefined one. Counts add up, and a merged state
     keeps the name of its first member. A state whose output may be data merges with none.
     """
-    alone = machine.data.any(axis=1) * np.arange(1, len(machine.states) + 1)
-    block = _label_rows(np.c_[alone, np.where(machine.defined, machine.output, UNDEFINED)])
-    while True:
-        successors = np.append(block, UNDEFINED)[machine.next_state]
-        refined = _label_rows(np.column_stack([block, successors]))
-        if np.array_equal(refined, block):
-            break
-        block = refined
+    block = equivalence_classes(machine)
     first = np.unique(block, return_index=True)[1]
     counts = None
     if machine.counts is not None:
         counts = np.zeros((len(first), len(machine.inputs)), np.int64)
         np.add.at(counts, block, machine.counts)
     return _quotient(machine, first, block, counts)
+
+
+def equivalence_classes(machine: Machine) -> NDArray[np.int32]:
+    """(states,): the state of the minimal machine that each becomes."""
+    alone = machine.data.any(axis=1) * np.arange(1, len(machine.states) + 1)
+    block = _label_rows(np.c_[alone, np.where(machine.defined, machine.output, UNDEFINED)])
+    while True:
+        successors = np.append(block, UNDEFINED)[machine.next_state]
+        refined = _label_rows(np.column_stack([block, successors]))
+        if np.array_equal(refined, block):
+            return block
+        block = refined
 
 
 def renumber(machine: Machine, start: int | None = None) -> Machine:

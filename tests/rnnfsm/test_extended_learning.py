@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import rnnfsm
-from rnnfsm.learning.choice import learn_extended
+from rnnfsm.learning.extended import learn_extended
 from rnnfsm.machine.formats.native import read_json
 from rnnfsm.machine.replay import replay
 from rnnfsm.verdict.extended import judge_extended
@@ -140,6 +140,15 @@ def test_a_burst_of_pulses_folds_into_a_counter_across_states():
         time = (time + 1) % 81 if time or go else 0
     found = rnnfsm.learn({"start": start}, np.array(rows, int))
     assert (found.flip, len(found.as_learned.states), len(found.as_learned.variables)) == (0, 3, 2)
+
+
+@pytest.mark.parametrize("period", [6, 13])
+def test_the_table_of_a_counter_is_minimal(period):
+    step = np.random.default_rng(0).integers(2, size=6000)
+    found = rnnfsm.learn({"step": step}, {"pulse": step * (np.cumsum(step) % period == 0)})
+    assert (found.verdict, len(found.machine.states)) == ("explained", period)
+    known = found.states[300:]
+    assert np.array_equal(found.machine.next_state[known[:-1], step[300:-1]], known[1:])
 
 
 def test_a_counter_that_never_wrapped_is_not_explained():
