@@ -8,7 +8,9 @@ import pytest
 ROOT = Path(__file__).parents[1]
 # A module may import from its own layer and from those before it in its stack.
 STACKS = [
-    ["rnnlab", "rnnfsm", "rnnfsm.jobs"],
+    ["rnnlab"]
+    + [f"rnnfsm.{name}" for name in ("options", "machine", "nn", "inference", "verdict", "rtl")]
+    + [f"rnnfsm.{name}" for name in ("learning", "faults", "blind", "paper", "jobs")],
     ["rnnlab"]
     + [f"estimator.{name}" for name in ("options", "proof", "nn", "observers", "gains")]
     + [f"estimator.{name}" for name in ("fitting", "paper", "jobs")],
@@ -45,7 +47,8 @@ def test_no_module_imports_a_later_layer(package, stack):
     ("folder", "barred"),
     [
         ("inference", ("verdict", "learning", "faults", "blind")),
-        ("verdict", ("learning", "faults", "blind")),
+        ("verdict", ("rtl", "learning", "faults", "blind")),
+        ("rtl", ("verdict",)),
         ("learning/propose", ("verdict", "learning.search")),
         ("learning/search", ("verdict",)),
     ],
