@@ -53,7 +53,9 @@ def parse_command(script: str, arguments: Sequence[str]) -> Command:
     own = parsed.config_dir or parsed.config_path or "hydra.searchpath" in typed
     known = not parsed.config_name if "experiment" not in typed else name in find_experiments()
     possible = [choose_experiment(script, name)] if known or not own else experiments_of(script)
-    types = {field.name: field.type for each in possible for field in fields(each.options)}
+    options = [field for each in possible for field in fields(each.options)]
+    # Where `model` may be a file or a config group, it is the group.
+    types = {each.name: each.type for each in sorted(options, key=lambda each: each.type is Any)}
     if not (own or parsed.shell_completion):
         check_names(name, {re.split(r"[./@]", key.lstrip("~"))[0] for key in typed}, types)
 

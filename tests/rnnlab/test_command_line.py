@@ -116,6 +116,8 @@ def test_a_users_experiment_extends_ours(cli, stand_in, tmp_path, monkeypatch):
     options = cli(*command, "inputs=a,b (%)").json["options"]
     assert (options["steps"], options["inputs"]) == (7, "a,b (%)")
     assert "did you mean steps" in cli(*command, "++stpes=1").err
+    (tmp_path / "conf" / "experiment" / "mine.yaml").write_text("defaults: [fsm_nand@_global_]")
+    assert "cell" in cli(*command, "model=cell").json["options"]["model"]
 
 
 @pytest.mark.parametrize("flag", ["--config-dir", "--config-path"])
