@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from estimator.fitting.certificate import certified
 from estimator.fitting.journal import Journal
-from estimator.fitting.linear import Arx, best_arx, dead_times
+from estimator.fitting.linear import Arx, best_order, dead_times
 from estimator.fitting.responses import Responses, responses
 from estimator.fitting.rows import (
     Series,
@@ -134,7 +134,10 @@ def fit(
     journal.open(_digest(records, ends, rate, units, seed, prove))
 
     scalings = standard(u), standard(y)
-    series, delays, order = _with_dead_times(Series.of(records, *scalings))
+    series = Series.of(records, *scalings)
+    delays = dead_times(series)
+    series = series.delayed(delays)
+    order = best_order(series)
     leaders: list[Candidate] = []
 
     def keep(candidate: Candidate) -> None:
@@ -221,14 +224,6 @@ def _checked_settings(
 def _usual_range(inputs: Floats) -> Floats:
     low, high = np.nanmin(inputs, axis=0), np.nanmax(inputs, axis=0)
     return np.column_stack([low - WIDENING * (high - low), high + WIDENING * (high - low)])
-
-
-def _with_dead_times(series: Series) -> tuple[Series, tuple[int, ...], int]:
-    """The series, delayed if ARX then forecasts it better; the delays; and ARX's order."""
-    choices = dict.fromkeys([(0,) * series.inputs.shape[1], dead_times(series)])
-    found = {delays: best_arx(series.delayed(delays)) for delays in choices}
-    delays = min(found, key=lambda each: found[each][1])
-    return series.delayed(delays), delays, found[delays][0]
 
 
 def _digest(records: Sequence[Record], ends: Floats, *settings: float | None) -> str:

@@ -71,8 +71,8 @@ class Arx:
         return into @ A @ back, into @ B, C @ back
 
 
-def best_arx(series: Series) -> tuple[int, float]:
-    """The order with the best forecasts in blocked cross-validation, and its mean log error."""
+def best_order(series: Series) -> int:
+    """The order of ARX with the best forecasts in blocked cross-validation."""
     u, y = series.inputs, series.interpolated
     most = min(MOST_REGRESSORS, len(y) // 5) // (u.shape[1] + y.shape[1])
     most = min(most, MOST_PAST // y.shape[1], int(series.age.max()) // 4)
@@ -90,10 +90,9 @@ def best_arx(series: Series) -> tuple[int, float]:
             forecasts, ahead = arx.forecasts(u, y, ahead[0] - 1), ahead.clip(None, len(y) - 1)
             unbroken = series.age[ahead] == series.age[ahead[0]] + np.arange(HORIZON)[:, None]
             misses.append(np.where(unbroken[..., None], forecasts - series.outputs[ahead], np.nan))
-        errors[order] = float(
-            np.nanmean(np.log(root_mean_square(np.hstack(misses), 1).clip(NEGLIGIBLE / 10)))
-        )
-    return min(errors.items(), key=lambda pair: pair[1])
+        rmse = root_mean_square(np.hstack(misses), axis=1)
+        errors[order] = np.nanmean(np.log(rmse.clip(NEGLIGIBLE / 10)))
+    return min(orders, key=errors.__getitem__)
 
 
 def dead_times(series: Series) -> tuple[int, ...]:

@@ -29,6 +29,7 @@ from estimator.nn.network import Disturbance, Floats, Layer, Network, Scaling
 
 SATURATED = 20.0  # the bias of a gate that is all open, or with a minus all shut
 NUDGE = 1e-7  # of the finite differences that lead from parameters to weights
+MOST_FREE_GATES = 1500  # weights; in a larger free fit too, only g reads the state
 MOST_FITTED_AR = 600  # coefficients; a larger autoregression keeps its least-squares values
 
 
@@ -112,7 +113,7 @@ class Model:
         gates, head, gain, ar, amplitude, share = self.split(mask)
         gates[2] = head[:] = gain[:] = amplitude[:] = True
         gates[0, gated, : self.inputs] = gates[:, gated, -1] = True
-        if not self.constrained:
+        if not self.constrained and gates.size <= MOST_FREE_GATES:
             gates[:, gated] = True
         ar[:], share[:] = ar.size <= MOST_FITTED_AR, self.constrained
         lags = ar.reshape(len(ar), self.order, -1)
