@@ -77,14 +77,31 @@ def assemble(
         for row in model.task.examples
     ]
     columns = tabulate(subject.waves, subject.words, subject.rows, [v.word for v in sized.values()])
-    transitions, reset = _transitions(model, columns, outputs, tops)
-    names, ports = numbered(len(transitions)), (subject.inputs, subject.outputs)
-    machine = with_datapath(
-        ExtendedMachine(names, *ports, transitions, tuple(sized.values()), reset=reset),
-        {port: own._replace(expr=rewrite(own.expr, resized)) for port, own in logic.items()},
-        {port.name: next(iter(subject.values(port)), 0) for port in logic},
+    logic = {port: own._replace(expr=rewrite(own.expr, resized)) for port, own in logic.items()}
+    first = {port.name: next(iter(subject.values(port)), 0) for port in logic}
+    names, ports = numbered(len(model.states)), (subject.inputs, subject.outputs)
+
+    def finished(reset: Transition | None) -> ExtendedMachine:
+        transitions = _transitions(model, columns, outputs, tops, bool(reset))
+        bare = ExtendedMachine(names, *ports, transitions, tuple(sized.values()), reset=reset)
+        machine = with_datapath(bare, logic, first)
+        return _with_initial(machine, subject, model) if subject.reset else machine
+
+    reset = _reset(model, columns, outputs, [variable.word for variable in sized.values()])
+    if reset is None or not _overridden(model):
+        return finished(reset)
+    rivals = finished(reset), finished(None)  # the few rows that seem to override it may not
+    return min(rivals, key=lambda m: replay(m, subject.recording, reset=subject.reset).misses.sum())
+
+
+def _overridden(model: Control) -> bool:
+    """Whether some guard leads elsewhere though the reset is active."""
+    return any(
+        state.pairs[leaf.action, 1] != model.reset.target
+        for state in model.states
+        if model.reset and state.tree.test == model.reset.test
+        for leaf in state.tree.children[0].leaves()
     )
-    return _with_initial(machine, subject, model) if subject.reset else machine
 
 
 def _with_initial(machine: ExtendedMachine, subject: Subject, model: Control) -> ExtendedMachine:
@@ -116,18 +133,22 @@ def _highest_counts(model: Control, words: Sequence[Expr], logic: Sequence[Expr]
 
 
 def _transitions(
-    model: Control, columns: Columns, outputs: Sequence[Assignments], tops: Sequence[int]
-) -> tuple[tuple[tuple[Transition, ...], ...], Transition | None]:
-    """Each state's transitions, and the reset if it can be stated once for all.
+    model: Control,
+    columns: Columns,
+    outputs: Sequence[Assignments],
+    tops: Sequence[int],
+    reset: bool,
+) -> tuple[tuple[Transition, ...], ...]:
+    """Each state's transitions.
 
     Args:
         model: Its trees give the guards.
         columns: What the columns of its table mean, the counters last.
         outputs: What each of its output codes assigns.
         tops: The highest count of each counter.
+        reset: Whether the reset is stated once for all, and so left out here.
     """
     counters = columns.meanings[len(columns.meanings) - len(model.counters) :]
-    reset = _reset(model, columns, outputs, counters)
     leaves = []
     for index, state in enumerate(model.states):
         tree = _without_reset(model, state.tree) if reset else state.tree
@@ -156,7 +177,7 @@ def _transitions(
             model.reset and columns.literal(model.reset.test),
         )
         leaves = [[moves.applied(state, leaf) for leaf in own] for state, own in enumerate(leaves)]
-    return tuple(simplify(state, own) for state, own in enumerate(leaves)), reset
+    return tuple(simplify(state, own) for state, own in enumerate(leaves))
 
 
 def _like_successor(model: Control, index: int, leaves: list[list[Transition]]) -> list[Transition]:
@@ -208,15 +229,13 @@ def _without_reset(model: Control, tree: Tree) -> Tree:
 def _reset(
     model: Control, columns: Columns, outputs: Sequence[Assignments], counters: Sequence[Expr]
 ) -> Transition | None:
-    """The reset, if nothing overrides it, and it leaves its row's outputs alone or fixes them."""
+    """The reset, if it leaves its row's outputs alone or fixes them."""
     if model.reset is None:
         return None
     recorded, usual, own = [], [], 0
     for state in model.states:
         if state.tree.test == model.reset.test:
             during, otherwise = state.tree.children
-            if any(state.pairs[leaf.action, 1] != model.reset.target for leaf in during.leaves()):
-                return None
             rows, own = state.rows[during.rows], own + during.misses
             recorded.append(model.task.outputs[rows])
             usual.append(state.pairs[otherwise.predict(model.table, rows), 0])

@@ -5,8 +5,10 @@ actions. A *merge* sends one state's visits to another that predicts their futur
 *relabelling* takes the Viterbi path, which sees through misread outputs.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,11 +16,12 @@ from numpy.typing import NDArray
 from rnnfsm.rtl import passes
 from rnnfsm.rtl.control import Control, build
 from rnnfsm.rtl.splits import Split, find_splits
-from rnnfsm.rtl.trees import Rows
+from rnnfsm.rtl.trees import Rows, Test
 
 MAX_STATES = 400
 TRIALS = 4  # single moves that are tried when all together do not help
 NOISY_LEAST = 3  # rows of a guard once there is noise, which could have made one or two
+RARE = 0.1  # the share of rows, below which a level may be a reset
 TIE = 0.05  # the share of the cost that certain transitions are worth
 MISREAD = (2.0, 6.0)  # nats: a wrong output is taken as common, then as rare
 PROGRESS = 0.01  # the share of the cost that a round must save for another to follow
@@ -35,11 +38,35 @@ def search(model: Control, report: Callable[[Control], None]) -> Control:
         report(model)
         if model.settled or model.cost > (1 - PROGRESS) * before or model.task.effort.left < 0:
             break
+    model = _with_reset(model) if model.settled and model.reset is None else model
     if model.settled and model.misses and model.task.least < NOISY_LEAST:
         task = replace(model.task, least=NOISY_LEAST, grown={})
         task.effort.left = max(task.effort.left, 1)
         strict = search(build(task, model.labels, spans=model.spans), report)
         return strict if strict.settled else model
+    return model
+
+
+def _with_reset(model: Control) -> Control:
+    """The model with a reset, if a rare level that leads some states to one may as well lead all.
+
+    In a state that is seldom visited the rows may not show it, though they allow it.
+    """
+    task, evidence = model.task, Counter[tuple[Test, int]]()
+    for index, state in enumerate(model.states):
+        if (test := state.tree.test) and test.column in task.events:
+            for level, child in zip((1, 0), state.tree.children, strict=True):
+                target = int(state.pairs[child.action, 1])
+                if child.test is None and target != index:
+                    evidence[Test(test.column, level), target] += len(child.rows)
+    rare = (key for key, _ in evidence.most_common() if task.table.holds(key[0]).mean() < RARE)
+    for test, target in islice(rare, 2):
+        forced = np.where(np.roll(task.table.holds(test), 1) & ~task.broken, target, model.labels)
+        trial = _rebuilt(model, forced)
+        trial = _rebuilt(model, passes.viterbi(trial, MISREAD[-1])) if trial.reset else trial
+        leeway = task.price * len(model.states)  # for a leaf in each state
+        if trial.reset and trial.misses <= model.misses and trial.cost < model.cost + leeway:
+            return trial
     return model
 
 

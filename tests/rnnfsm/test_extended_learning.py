@@ -133,6 +133,16 @@ def test_a_retriggered_timer_is_not_called_damage_and_keeps_its_reset_s_priority
     assert (found.flip, found.predicted, len(found.as_learned.states)) == (0, 1, 2)
 
 
+def test_a_reset_is_believed_in_states_that_never_met_it():
+    random, stage, seen = np.random.default_rng(1), 0, []
+    inputs = devices.lines(random, ROWS, rst=0.004, bit=0.5)
+    for reset, bit in zip(*inputs.values(), strict=True):
+        seen.append(stage == 3)
+        stage = 0 if reset else 3 if stage == 3 else (stage + 1) * bit
+    machine = rnnfsm.learn(inputs, {"seen": seen}).machine
+    assert len(machine.states) == 4 and machine.extended.reset and machine.defined.all()
+
+
 def test_a_burst_of_pulses_folds_into_a_counter_across_states():
     start, time, rows = np.random.default_rng(0).random(ROWS) < 0.2, 0, []
     for go in start:
