@@ -24,6 +24,7 @@ from rnnfsm.machine.simulation import record_outputs
 from rnnlab.symbols import Symbols
 
 FIRST_SEED = 11_000
+SUITE_SEED = 1000  # past FIRST_SEED
 ROWS = 20_000
 STIMULI = "biased", "sticky", "closed-loop", "held", "alternating"
 ROOT = Path(__file__).parents[1]
@@ -100,7 +101,7 @@ def suite(data):
     table("Outputs wrong", "Exact", "Explained", "Wrong and explained", "Seconds, median", "Missed")
     for flip in 0, 0.01, 0.05, 0.15:
         trials = [
-            (name, Trial(core(machine), ROWS, flip, seed + round(1000 * flip)))
+            (name, Trial(core(machine), ROWS, flip, SUITE_SEED + seed + round(1000 * flip)))
             for name, machine in machines(data, "suite").items()
             for seed in range(3 if flip < 0.15 else 1)
         ]

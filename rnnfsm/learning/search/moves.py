@@ -29,10 +29,9 @@ SHARP = 1.3  # the power that leans a draft's transitions towards certainty
 NEARLY_CERTAIN = 0.05  # share of a draft's rows off its commonest edges, below which it is polished
 TOLERANCE = 40.0  # nats by which the length of a draft varies between draws
 REACH = 600.0  # nats behind the best, within which another machine is given twins
-FAR = 1.2  # the ratio of the best length to the draft's, above which only the draft is moved
 USUAL_ROWS = 20_000  # on more rows than this, patience shrinks
 ROUNDS = 4  # of all moves without a gain, while there is reason to expect one
-WORK = 4e8  # in the units of `Budget`, on USUAL_ROWS or fewer; it grows more slowly than the rows
+WORK, WORK_ROWS = 1.1e9, 50_000  # in the units of `Budget`; on more rows it grows, more slowly
 LOOPS = 5  # inputs whose loops are opened in one move
 
 Move = Callable[["Search"], None]
@@ -65,9 +64,7 @@ class Search:
 
     @property
     def converged(self) -> bool:
-        """The best machine is perfect; or it is firm, and the draft knows nothing more."""
-        if not (self.best.fit.misses.any() or self.best.fit.slips.any()):
-            return True
+        """The best machine is firm, and the draft knows nothing more."""
         finer = self.draft.max() > self.best.labels.max()
         return not (finer and self.draft_length < self.best.fit.length) and self.best.firm
 
@@ -82,8 +79,8 @@ class Search:
 
         Once all have had a turn, a move that gains is repeated.
         """
-        size = max(1.0, len(self.rows) / USUAL_ROWS)
-        self.budget.left, effort = effort * WORK * size**0.8, effort / size**0.5
+        self.budget.left = effort * WORK * max(1.0, len(self.rows) / WORK_ROWS) ** 0.8
+        effort *= min(1.0, USUAL_ROWS / len(self.rows)) ** 0.5
         turn, idle, record = 0, 0, self.draft_length
         for step in self.monitor.progress(count(), "searching"):
             rounds = min(1, 2 * effort) if self.converged else ROUNDS * effort
@@ -102,9 +99,9 @@ class Search:
                 idle, turn = idle + 1, turn + 1
 
     def _suitable_moves(self, turn: int) -> list[Move]:
-        """Those of the candidate that is clearly ahead, or else all."""
+        """The draft's while there is no machine to speak of, and the machine's once it leads."""
         fit = self.best.fit
-        if self.best.poor or (fit.length > FAR * self.draft_length and not self.converged):
+        if self.best.poor:
             return DRAFT_MOVES
         ahead = fit.length < self.draft_length + TOLERANCE and not fit.slips.any()
         return MACHINE_MOVES if ahead and turn >= len(MOVES) else MOVES

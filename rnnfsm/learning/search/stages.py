@@ -28,7 +28,7 @@ def grow(rows: Rows, random: np.random.Generator, monitor: Monitor) -> Search:
 def refit(rows: Rows, fit: Fit, random: np.random.Generator, monitor: Monitor) -> Fit:
     """The machine of `fit`, improved on a few more rows."""
     search = _resume(rows, fit, random, monitor)
-    search.improve(0.0 if search.best.poor else 0.25 if search.converged else 0.75)
+    search.improve(0.0 if search.best.poor else 0.25 if search.converged else 0.5)
     return search.best.fit
 
 

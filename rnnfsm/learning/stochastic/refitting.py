@@ -44,10 +44,11 @@ def _most_predictive(rows: Rows) -> Counted:
         labels = merged_labels(replace(rows, inputs=others[rows.inputs]), steered=False)
         found.append(undamaged(rows, labels))
 
-    def worth(counted: Counted) -> float:
+    def worth(counted: Counted) -> int:
         machine, account = counted.machine, counted.account
         predicted = np.count_nonzero(~machine.data[account.states, rows.inputs])
-        return predicted - MISS_PRICE * (np.count_nonzero(account.events) + len(machine.states))
+        misses = np.count_nonzero(account.events)
+        return int(predicted - MISS_PRICE * (misses + len(machine.states)))
 
     return max(found, key=worth)
 
