@@ -43,6 +43,7 @@ def plot_timeline(states: Sequence[str], tracking: "Tracking", recording: Record
         label = literal(f"fault: input {fault.input[:24]} in state {fault.state[:24]}")
         whole.axvline(fault.first_row, color=f"C{(0, 2, 4, 5, 9)[number]}", ls="--", label=label)
     whole.set(xlim=(0, rows), ylim=(0, None), ylabel="% of rows", title=tracking.verdict)
+    whole.set_xlabel("row" if recording.times is not None else "")
     whole.legend(fontsize=8, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 
     centre = int(departs.argmax()) if tracking.reason_row is None else tracking.reason_row

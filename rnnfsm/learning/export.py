@@ -43,7 +43,8 @@ def export(fit: Fit) -> Machine:
 def export_counted(machine: Machine, rows: Rows, states: Integers) -> Machine:
     """A machine with counts, on the `states` that recur, and any in which episodes often end."""
     arcs = machine.arcs
-    kept = np.union1d(states[rows.settled], arcs[arcs[:, 4] >= THIN, 2])
+    usual = sums(arcs[:, 2], arcs[:, 4]) > max(1, np.count_nonzero(rows.begins) / 2)
+    kept = np.union1d(states[rows.settled], arcs[(arcs[:, 4] >= THIN) | usual[arcs[:, 2]], 2])
     first = int(states[rows.settled][0]) if machine.initial is None else machine.initial
     found = renumber(minimise(restrict(replace(machine, initial=first), np.union1d(kept, first))))
     return found if machine.initial is not None else replace(found, initial=None)
