@@ -11,7 +11,7 @@ from proofs import table
 import estimator
 from examples.make_tank import NOISE, step
 
-SEEDS, HEALTHY, FAULTY = range(301, 305), 3, 8
+SEEDS, HEALTHY, FAULTY = range(311, 315), 3, 8
 LATE = np.arange(600) >= 500
 
 

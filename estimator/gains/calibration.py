@@ -68,7 +68,7 @@ def calibrated(
     drift = np.full(network.outputs, NEVER)
     if network.disturbance:
         integrators = settled([run.disturbances for run in runs])[:, : network.outputs]
-        drift = np.maximum(DRIFT * abs(integrators).max(axis=0), gate)
+        drift = np.maximum(DRIFT * abs(integrators).max(axis=0), gate / 5)
     widths = _widths(bare, logs, firsts) / scale
     startup = _startup(bare, logs[0], residuals[0], firsts[0], bias[-1] / 2)
     if fitted:
