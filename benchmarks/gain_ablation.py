@@ -39,8 +39,9 @@ START_UP = {
 }
 STEADY = {
     "No part of a filter's gain": ("(steady, 0.3 * steady)", "(steady,)"),
-    "No strong process noise": (", 30.0)", ")"),
-    "No weak process noise": (" 1e-2, 1.0,", " 1.0,"),
+    "No strong process noise": (" (30.0, 0.0),", ""),
+    "No weak process noise": (" (1e-2, 0.0),", ""),
+    "No process noise alike in all directions": (", (0.3, 3.0), (0.0, 30.0))", ")"),
     "Harm allowed": ("> TIE] = np.inf", "> 99] = np.inf"),
 }
 

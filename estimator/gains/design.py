@@ -3,7 +3,7 @@
 Two kinds of error call for two gains. The unknown start is one: `startup` designs the first
 stages for it, on simulated copies. The other is the plant's own departure from the network, which
 only measured rows show. For that, the Riccati equation runs on the Jacobians along the log (an
-extended Kalman filter), for several levels of process noise, and its corrections are regressed on
+extended Kalman filter), for several kinds of process noise, and its corrections are regressed on
 r ⊗ φ. The last stage is the candidate that forecasts best while doing harm at no horizon. If there
 is none, it is zero.
 """
@@ -26,9 +26,9 @@ from estimator.observers.observer import Estimates, Observer
 from rnnlab.monitor import SILENT, Monitor
 
 LEAST_NOISE = 0.01  # of the output's spread: a cleaner log still gets a gain that bears this much
-# What process noise, shaped like the states' own covariance, adds to the variance of ŷ on each row,
-# over the measurement's.
-PROCESS_NOISES = (1e-8, 1e-2, 1.0, 30.0)
+# What process noise adds to the variance of ŷ on each row, over the measurement's: one part shaped
+# like the states' own covariance, and one that is alike in every direction and so fades sooner.
+PROCESS_NOISES = ((1e-8, 0.0), (1e-2, 0.0), (1.0, 0.0), (30.0, 0.0), (0.3, 3.0), (0.0, 30.0))
 MOST_ROWS = 20_000  # of a log, that candidates are judged on
 FEWEST_ORIGINS = 90
 LARGEST_FILTER = 256  # entries in a Kalman filter's state, whose cost grows as their cube
@@ -192,16 +192,16 @@ class Designer:
         filters = [Observer(self.network, self._tuning(q)) for q in PROCESS_NOISES]
         return [(ekf, ekf.run(*self._stretch)) for ekf in self.monitor.progress(filters, "EKF")]
 
-    def _tuning(self, level: float) -> Kalman:
+    def _tuning(self, levels: tuple[float, float]) -> Kalman:
         states = self._copies.states[:, ::10].reshape(-1, self.network.size)
-        covariance = np.cov(states.T) + 1e-12 * np.eye(self.network.size)
+        identity = np.eye(self.network.size)
+        covariance = np.cov(states.T) + 1e-12 * identity
         readout = readout_of(self.network) / self.noise
-        process = (
-            level
-            * covariance
-            / max(np.trace(readout.T @ covariance @ readout) / len(self.noise), 1.0)
+        process = sum(
+            level * shape / max(np.trace(readout.T @ shape @ readout) / len(self.noise), 1.0)
+            for level, shape in zip(levels, (covariance, identity), strict=True)
         )
-        return Kalman(np.median(states, axis=0), 0.3 * covariance, process, self.noise**2)
+        return Kalman(np.median(states, axis=0), 0.3 * covariance, np.array(process), self.noise**2)
 
     def _steady_gains(self, startup: Schedule) -> Iterator[Floats]:
         """Zero, the end of the start-up, and each filter's corrections in full and in part."""

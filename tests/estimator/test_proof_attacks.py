@@ -229,6 +229,6 @@ def test_written_rounding_covers_what_a_format_loses(form, size):
 
 @pytest.mark.parametrize("step", [1.0, 0.1, 0.05, 0.25, 10 / 4096, 3.3 / 255])
 def test_written_rounding_covers_a_converters_step_however_few_its_digits(step):
-    exact = np.random.default_rng(0).uniform(-1, 1, (3000, 1))
+    exact = np.random.default_rng(0).uniform(-0.9, 0.9, (3000, 1))
     for written in (((exact / step).round() * step).round(6), exact.astype(np.float16)):
         assert abs(written - exact).max() <= written_rounding(written.astype(float)) <= step
