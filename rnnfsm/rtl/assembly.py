@@ -48,8 +48,11 @@ def in_order(model: Control) -> Rows:
         own = model.states[state]
         targets = (int(own.pairs[leaf.action, 1]) for leaf in own.tree.leaves())
         order += [target for target in dict.fromkeys(targets) if target not in order]
-    order += [state for state in range(len(model.states)) if state not in order]
-    return np.argsort(order)[model.labels]
+    others = (state for state in range(len(model.states)) if state not in order)
+    order += [state for state in others if len(model.states[state].rows) > 1]  # not a mere start
+    ranks = np.zeros(len(model.states), np.int64)
+    ranks[order] = range(len(order))
+    return ranks[model.labels]
 
 
 def assemble(

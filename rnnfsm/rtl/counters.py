@@ -19,7 +19,7 @@ from rnnlab.compiled import kernel
 EVENTS = 5  # input bits that one state's counting may read
 KINDS = np.arange(1 << EVENTS)  # their joint values
 PRICE = 5.0  # nats, for each choice in a counter's definition
-MAX_WEIGHT = 20
+MAX_WEIGHT, SMALL_WEIGHT = 20, 6
 SHORTEST_COUNT = 3  # a shorter wait is a chain of states
 
 
@@ -100,7 +100,7 @@ def find_dwell(visits: Visits, events: Sequence[int], states: int, price: float)
         *_laws(visits, states + 1),
     ]
     best, most = None, 0.0
-    candidates = [*seeds, *(finer for seed in seeds for finer in _refinements(seed, events))]
+    candidates = [*seeds, *(finer for seed in seeds[:1] for finer in _refinements(seed, events))]
     while candidates:
         counts = np.column_stack([visits.count(dwell)[visits.scored] for dwell in candidates])
         net = gains(counts, visits.tree, visits.actions, price) - [c.price for c in candidates]
@@ -156,14 +156,17 @@ def _laws(visits: Visits, states: int) -> Iterator[Dwell]:
         trust = 1 / (np.abs(centred @ weights) + 0.01) / np.sqrt(1 + counts.sum(axis=1))
     multiples = np.arange(1, MAX_WEIGHT + 1)[:, None] * weights
     whole = np.abs(multiples - multiples.round()).max(axis=1) < 0.15
-    add = np.zeros(size, np.int32)
-    add[varies] = multiples[whole.argmax()].round()
-    if add.sum() < 0 or (add.sum() == 0 and add[1 << events.index(min(events))] < 0):
-        add = -add
-    start = _starts(counts @ add, source, exit_, states) - add.min(initial=0)
-    start[-1] = 0
-    price = PRICE * (1 + len(events))
-    yield Dwell(events, np.ones(len(KINDS), np.int32), add[KINDS % size], start, price)
+    nearest = int(whole.argmax()) if whole.any() else MAX_WEIGHT - 1
+    # A count that overshoots its threshold bends the law, so smaller weights are offered as well.
+    for multiple in multiples[[*range(min(nearest, SMALL_WEIGHT)), nearest]]:
+        add = np.zeros(size, np.int32)
+        add[varies] = multiple.round()
+        if add.sum() < 0 or (add.sum() == 0 and add[1 << events.index(min(events))] < 0):
+            add = -add
+        start = _starts(counts @ add, source, exit_, states) - add.min(initial=0)
+        start[-1] = 0
+        keep = np.ones(len(KINDS), np.int32)
+        yield Dwell(events, keep, add[KINDS % size], start, PRICE * (1 + len(events)))
 
 
 def _starts(change: NDArray[Any], source: Rows, exit_: Rows, states: int) -> NDArray[np.int32]:

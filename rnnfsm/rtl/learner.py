@@ -26,8 +26,8 @@ from rnnfsm.rtl.trees import Rows, Test
 from rnnlab.monitor import Monitor
 
 FEW_VALUES = 8  # a bus with no more is always control
-EFFORT = 150_000
-GLANCE = 15_000  # of that, before an output is set aside as data
+EFFORT = 175_000  # of a search, in the units of `Effort`
+GLANCE = 15_000  # of a first look, before an output is set aside as data
 UNROLLED = 8  # states, past which they may be a span counter's values
 ASIDE = (1, 2)  # how many outputs are set aside, before all are
 TABLE_TESTS = 4  # tests on the inputs, whose joint answer is a symbol for the table's learner
@@ -125,18 +125,21 @@ class Learner:
                     yield fewer, model
         if not found[0].settled:
             later: list[Control] = []
-            found = self._search(
-                chain(found[:1], self._proposed(later), found[1:], _spanning(first)), later
-            )
+            wide = found[0].task.table.bits.shape[1] > TABLE_TESTS  # then no table follows
+            self.effort.left = EFFORT * (1 + wide)
+            starts = chain(first[:1], self._proposed(later), first[1:], _spanning(first))
+            found = self._search(starts, later)
         elif len(found[0].states) > UNROLLED:
+            self.effort.left = GLANCE
             found = self._search(_spanning(first), found)
         yield ports, found[0]
 
     def _starts(self, ports: list[Port]) -> list[Control]:
+        """The hint, Mealy's and Moore's. The last seldom gains from more than a glance."""
         task = self.subject.task(ports, self.effort)
-        labels = [*self.subject.first_labels(task), *map(_filled, self.hints)]
+        labels = [*map(_filled, self.hints), *reversed(self.subject.first_labels(task))]
         labels = labels if ports else [np.zeros(len(task), np.int64)]
-        return sorted((build(task, own) for own in labels), key=lambda model: model.cost)
+        return [build(task, own) for own in labels]
 
     def _irregularity(self, port: Port) -> float:
         """The cost of a first model of this output alone."""
@@ -145,11 +148,8 @@ class Learner:
 
     def _glance(self, ports: list[Port]) -> tuple[list[Control], list[Control]]:
         """The first models of these outputs, and what a short search makes of them."""
-        first, spare = self._starts(ports), self.effort.left - GLANCE
-        self.effort.left = GLANCE
-        found = self._search(first, [], stop=False)
-        self.effort.left = max(self.effort.left + spare, GLANCE)
-        return first, found
+        first, self.effort.left = self._starts(ports), GLANCE
+        return first, self._search(sorted(first, key=lambda model: model.cost), [], stop=False)
 
     def _search(
         self, starts: Iterable[Control], found: list[Control], stop: bool = True
