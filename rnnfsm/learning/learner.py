@@ -23,7 +23,7 @@ from rnnfsm.machine.naming import with_state_names
 from rnnfsm.machine.replay import ports_of
 from rnnfsm.machine.transitions import bit_width
 from rnnfsm.verdict.counted import judge_counted, predicted_share
-from rnnfsm.verdict.learned import Judgement, Verdict, judge
+from rnnfsm.verdict.learned import MIN_MISSES, Judgement, Verdict, judge
 from rnnfsm.verdict.written import run_freely
 from rnnlab.monitor import Monitor
 from rnnlab.recording import Recording
@@ -78,7 +78,14 @@ def learn_table(recording: Recording, reset: bool, seed: int, monitor: Monitor) 
     held_out = int(missed.sum()), int(np.count_nonzero(rows.outputs[cut:] != UNKNOWN))
     fit = settle(refit(rows, early, random, monitor), random)
     plain = assess(recording, rows, export(fit), fit.tables.noise.flip, held_out)
-    if plain.verdict != "unexplained" or 2 * len(rows.known) < len(rows):
+    if 2 * len(rows.known) < len(rows):
+        return plain
+    if plain.verdict == "insufficient" and 0 < plain.flip * len(rows) < MIN_MISSES:
+        # State merging reads the next input too, and so may find a machine that misses nothing.
+        other = _assess_counted(recording, rows, candidates(rows[:cut], None, random)[0], random)
+        perfect = not (other.flip or other.repairs) and other.predicted == 1
+        return other if perfect and other.verdict == "partial" and other.untried else plain
+    if plain.verdict != "unexplained":
         return plain
     for candidate in candidates(rows[:cut], search.draft, random):
         other = _assess_counted(recording, rows, candidate, random)

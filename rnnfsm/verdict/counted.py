@@ -69,9 +69,9 @@ def judge_counted(
         return next(_memory(rows, account), Judgement("explained", reason))
     if damaged:
         reason += f", about {damaged / len(rows):.2%} of all rows are damaged"
-    if intact is None:
+    if len(machine.branches):
         reason += f", the output is data on {1 - predicted_share(machine):.1%} of the rows"
-    elif intact.verdict == "unexplained":
+    if intact is not None and intact.verdict == "unexplained":
         return intact
     if untried := find_untried(rows, account.states, machine, inputs):
         return Judgement("partial", f"{reason}; the inputs avoid {untried[0]}", untried)

@@ -96,8 +96,15 @@ def find_untried(
         names[-1] += f" (or {others:,} other values)"
     found = untried_words(states, rows.inputs, np.flatnonzero(rows.begins), chances)
     ends = np.flatnonzero(~machine.defined.any(axis=1))
+    absent = (
+        sorted(set(inputs.alphabet) - set(rows.input_names))
+        if inputs and not rows.bits.size
+        else []
+    )
     return (
+        *(f"{spell(inputs, symbol)}, from any state" for symbol in absent),
         *describe_untried(found, machine.states, names),
+        *[f"any input but {names[0]}, which never changes"] * (len(symbols) == 1 and bool(inputs)),
         *(f"any input, from {machine.states[state]}, where episodes end" for state in ends),
     )
 

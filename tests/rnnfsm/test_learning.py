@@ -110,7 +110,7 @@ def test_one_seed_gives_one_result():
     [
         ([0, 1], [0], "2 inputs but 1 outputs"),
         ([None, 1], [0, None], "no row has both"),
-        (range(5000), [0, 1] * 2500, "5,000 values"),
+        ([f"at {t}" for t in range(5000)], [0, 1] * 2500, "5,000 values"),
     ],
 )
 def test_bad_input_is_named(inputs, outputs, message):

@@ -66,3 +66,11 @@ def test_the_first_state_is_where_the_reset_line_leads(active):
     machine = rnnfsm.learn({"r": reset == active, "push": push}, empty).machine
     assert machine.output[0].max() == 1 and machine.initial is None
     assert "reset ? 1'd0" in rnnfsm.export_machine(machine)["v"]
+
+
+def test_an_input_that_never_changes_explains_nothing_about_others():
+    found = rnnfsm.learn(["ping"] * 600, ["a", "b", "c"] * 200)
+    assert (found.verdict, found.untried) == (
+        "partial",
+        ("any input but ping, which never changes",),
+    )
