@@ -104,7 +104,7 @@ def find_untried(
     return (
         *(f"{spell(inputs, symbol)}, from any state" for symbol in absent),
         *describe_untried(found, machine.states, names),
-        *[f"any input but {names[0]}, which never changes"] * (len(symbols) == 1 and bool(inputs)),
+        *[f"any input but {names[0]}"] * (len(symbols) == 1 and bool(inputs)),
         *(f"any input, from {machine.states[state]}, where episodes end" for state in ends),
     )
 

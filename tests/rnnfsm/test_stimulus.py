@@ -72,5 +72,5 @@ def test_an_input_that_never_changes_explains_nothing_about_others():
     found = rnnfsm.learn(["ping"] * 600, ["a", "b", "c"] * 200)
     assert (found.verdict, found.untried) == (
         "partial",
-        ("any input but ping, which never changes",),
+        ("any input but ping",),
     )
