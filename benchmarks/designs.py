@@ -156,7 +156,7 @@ def copies(designs, seed, rows=ROWS, keep=None):
 
 
 def proof(design, seed):
-    """Yosys synthesises the copy, and proves by induction that its outputs are the original's."""
+    """Yosys synthesises the copy, and its ABC proves that the outputs are always the original's."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         design.learn(folder, ROWS, np.random.default_rng(seed))
@@ -164,27 +164,31 @@ def proof(design, seed):
         ins, outs = ", ".join(design.inputs), ", ".join(design.outputs)
         (folder / "miter.v").write_text(f"""module miter (input clk,
             {", ".join(f"input [{width - 1}:0] {name}" for name, width in design.inputs.items())},
-            output same);
+            output differs);
             {" ".join(f"wire [{width - 1}:0] {name};" for name, width in design.outputs.items())}
             wire [{sum(design.outputs.values()) - 1}:0] copied;
             {design.module} original (.clk(clk), {ports});
             machine copy (.clk(clk), .reset(1'b0), .in({{{ins}}}), .out(copied));
-            assign same = copied == {{{outs}}};
+            assign differs = copied != {{{outs}}};
         endmodule""")
         synthesis = "read_verilog run/machine.v; synth -top controller; check -assert; stat"
-        induction = (
+        miter = (
             f"read_verilog {design.file} run/machine.v miter.v; prep -flatten -top miter; "
-            "sat -tempinduct -prove same 1 -maxsteps 250 -verify"
+            "techmap; dffunmap; aigmap; write_aiger -zinit miter.aig"
         )
-        built, proved = (
-            subprocess.run(["yosys", "-p", s], cwd=folder, capture_output=True, text=True)
-            for s in (synthesis, induction)
+        built, _, checked = (
+            subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+            for command in (
+                ["yosys", "-p", synthesis],
+                ["yosys", "-p", miter],
+                ["yosys-abc", "-c", "read miter.aig; scorr; pdr -T 30"],
+            )
         )
     cells = re.findall(r"Number of cells: +(\d+)", built.stdout)[-1]
     latches = "DLATCH" in built.stdout.rpartition("Printing statistics")[2]
     print(
         f"{design.name}: {cells} cells, latches: {latches}; "
-        f"proved equivalent: {not proved.returncode}"
+        f"proved equivalent: {'Property proved' in checked.stdout}"
     )
 
 
