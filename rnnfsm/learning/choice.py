@@ -25,6 +25,7 @@ NARROW = 16  # input symbols, up to which a table is tried first
 TABULAR = 64  # input or output symbols, past which a table is the last resort
 ROWS_A_SYMBOL = 200  # that such a table needs
 SMALL = 8  # states; a table of no more needs no counter
+NEARLY_RIGHT = 0.002  # the share of misses below which even an unexplained machine refutes data
 LONG_WAIT = 8  # rows without a change of output, which a counter may be behind
 RANKS = {"explained": 0, "partial": 0, "insufficient": 1, "unexplained": 2}
 
@@ -62,7 +63,8 @@ def learn(
     recording = Recording.from_arrays(inputs, outputs, starts=starts)
     _check_limits(recording)
     found = list(_attempts(recording, reset, seed, device, monitor))
-    least = min(map(_unaccounted, found))
+    sound = (own for own in found if own.verdict != "unexplained" or own.flip < NEARLY_RIGHT)
+    least = min(map(_unaccounted, sound), default=1.0)
     return min(found, key=lambda learning: _rank(learning, least))
 
 

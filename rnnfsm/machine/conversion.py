@@ -20,7 +20,7 @@ from rnnfsm.machine.extended import (
     short_names,
 )
 from rnnfsm.machine.guards import simplify
-from rnnfsm.machine.mealy import UNDEFINED, Machine
+from rnnfsm.machine.mealy import UNDEFINED, Machine, positions
 from rnnfsm.machine.replay import Replay
 from rnnfsm.machine.transitions import bit_width, number
 
@@ -59,10 +59,12 @@ def flatten(
                 queue.append(after)
             rows.append((places[after], answers.setdefault(outcome.outputs, len(answers))))
     next_state, output = np.array(rows, np.int32).T.reshape(2, len(queue), width)
+    texts = [symbol(machine.outputs, values) for values in answers]
+    output = np.append(positions(texts, sorted(texts)), np.int32(UNDEFINED))[output]
     return Machine(
         tuple(_name(machine, *configuration) for configuration in queue),
         tuple(symbol(machine.inputs, values) for values in words),
-        tuple(symbol(machine.outputs, values) for values in answers),
+        tuple(sorted(texts)),
         next_state,
         output,
         initial=None if machine.initial is None else 0,

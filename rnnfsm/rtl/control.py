@@ -235,7 +235,7 @@ def _reset(task: Task, labels: Rows) -> Reset | None:
 
 def constant_after(task: Task, values: Rows) -> tuple[Test, int] | None:
     """The input level, if any, that all but fixes `values`, and the value that it gives."""
-    best, most, values = None, 2 * task.price + 10, values[task.scored]
+    found, values = [], values[task.scored]
     shares = np.bincount(values) / len(values)
     for event in task.events:
         bit = task.table.bits[task.scored, event]
@@ -243,9 +243,10 @@ def constant_after(task: Task, values: Rows) -> tuple[Test, int] | None:
         for level, column in enumerate(counts.T):
             value = int(column.argmax())
             evidence = -column[value] * math.log(shares[value] or 1)
-            if column[value] > 0.97 * column.sum() and evidence > most and shares[value] < 0.9:
-                best, most = (Test(event, level), value), evidence
-    return best
+            fixes = column[value] > 0.97 * column.sum() and shares[value] < 0.9
+            if fixes and evidence > 2 * task.price + 10:
+                found.append((column[value] == column.sum(), evidence, Test(event, level), value))
+    return max(found)[2:] if found else None  # a level that nothing overrides comes first
 
 
 def _groups(rows: Rows, keys: Rows) -> list[Rows]:

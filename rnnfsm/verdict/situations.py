@@ -121,7 +121,7 @@ class Evidence:
     def stimuli(self) -> list[Named]:
         """Groups of inputs whose values should all occur. The reset is in none."""
         machine, groups = self.machine, []
-        worded = [port for port in machine.inputs if 0 < len(port.labels) <= 1 << JOINT]
+        worded = [port for port in machine.inputs if 1 < len(port.labels) <= 1 << JOINT]
         for port in worded:
             values, texts = zip(*sorted(port.labels), strict=True)
             names = [f"{self.notation.names[port.name]}={text}" for text in texts]

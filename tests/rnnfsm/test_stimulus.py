@@ -65,7 +65,7 @@ def test_the_first_state_is_where_the_reset_line_leads(active):
         level = 0 if reset[t] else min(level + push[t], 3)
     machine = rnnfsm.learn({"r": reset == active, "push": push}, empty).machine
     assert machine.output[0].max() == 1 and machine.initial is None
-    assert "reset ? 1'd0" in rnnfsm.export_machine(machine)["v"]
+    assert f"reg state = {machine.states[0].upper()}," in rnnfsm.export_machine(machine)["v"]
 
 
 def test_an_input_that_never_changes_explains_nothing_about_others():
