@@ -173,8 +173,8 @@ def proof(design, seed):
         endmodule""")
         synthesis = "read_verilog run/machine.v; synth -top controller; check -assert; stat"
         miter = (
-            f"read_verilog {design.file} run/machine.v miter.v; prep -flatten -top miter; "
-            "techmap; dffunmap; aigmap; write_aiger -zinit miter.aig"
+            f"read_verilog {design.file} run/machine.v miter.v; synth -flatten -top miter; "
+            "dffunmap; aigmap; opt_clean; write_aiger -zinit miter.aig"
         )
         built, _, checked = (
             subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)

@@ -147,9 +147,14 @@ class Learner:
         return build(task, self.subject.first_labels(task)[0]).cost
 
     def _glance(self, ports: list[Port]) -> tuple[list[Control], list[Control]]:
-        """The first models of these outputs, and what a short search makes of them."""
+        """The first models of these outputs, and a short search, prolonged while it gains fast."""
         first, self.effort.left = self._starts(ports), GLANCE
-        return first, self._search(sorted(first, key=lambda model: model.cost), [], stop=False)
+        before = min(model.cost for model in first)
+        found = self._search(sorted(first, key=lambda model: model.cost), [], stop=False)
+        while not found[0].settled and self.effort.left <= 0 and found[0].cost < before / 2:
+            before, self.effort.left = found[0].cost, GLANCE
+            found = self._search(found[:1], [])
+        return first, found
 
     def _search(
         self, starts: Iterable[Control], found: list[Control], stop: bool = True
