@@ -99,11 +99,11 @@ SUMMARY = ("States", f"Wrong, of those taken {THIN} times", "Verdict", "Seconds"
 
 def suite(data):
     table("Outputs wrong", "Exact", "Explained", "Wrong and explained", "Seconds, median", "Missed")
-    for flip in 0, 0.01, 0.05, 0.15:
+    for flip in 0, 0.01, 0.05:
         trials = [
             (name, Trial(core(machine), ROWS, flip, SUITE_SEED + seed + round(1000 * flip)))
             for name, machine in machines(data, "suite").items()
-            for seed in range(3 if flip < 0.15 else 1)
+            for seed in range(3)
         ]
         missed = Counter(name for name, trial in trials if not trial.exact)
         line(

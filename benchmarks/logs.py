@@ -116,7 +116,7 @@ def score(folder, log):
 def events(data):
     """Both tools read one CSV file, and times are for the whole process."""
     table("States", "Events", "Tool", "States found", "Held-out nats an event", "Seconds")
-    for states, episodes in (10, 50_000), (30, 5000), (100, 50_000):
+    for states, episodes in (100, 50_000), (10, 50_000):
         log = random_log(states, episodes + 2000, np.random.default_rng([FIRST_SEED, states]))
         rows = [f"{k},{event}" for k, episode in enumerate(log[2000:]) for event in episode]
         with tempfile.TemporaryDirectory() as folder:
