@@ -23,13 +23,15 @@ from rnnfsm.machine.naming import with_state_names
 from rnnfsm.machine.replay import ports_of
 from rnnfsm.machine.transitions import bit_width
 from rnnfsm.verdict.counted import judge_counted, predicted_share
-from rnnfsm.verdict.learned import MIN_MISSES, Judgement, Verdict, judge
+from rnnfsm.verdict.learned import MIN_MISSES, MIN_ROWS, Judgement, Verdict, judge
 from rnnfsm.verdict.written import run_freely
+from rnnlab.errors import InputError
 from rnnlab.monitor import Monitor
 from rnnlab.recording import Recording
 from rnnlab.symbols import UNKNOWN
 
 HELD_OUT = 10  # the last tenth of the rows
+MIN_EVENTS = 20
 DRAWS = 3  # of the damage, each at the rates of the one before
 
 
@@ -71,6 +73,11 @@ def learn_table(recording: Recording, reset: bool, seed: int, monitor: Monitor) 
     rows, random = prepare(recording, reset), np.random.default_rng(seed)
     cut = len(rows) - len(rows) // HELD_OUT
     if not recording.inputs:
+        if (pairs := len(np.intersect1d(rows.linked, rows.known))) < MIN_EVENTS:
+            raise InputError(
+                f"only {pairs} events are followed by another of their episode; "
+                f"a log needs {MIN_EVENTS} to learn from, or inputs="
+            )
         return _assess_counted(recording, rows, candidates(rows[:cut], None, random)[0], random)
     search = grow(rows[:cut], random, monitor)
     early = settle(search.best.fit, random)
@@ -78,7 +85,7 @@ def learn_table(recording: Recording, reset: bool, seed: int, monitor: Monitor) 
     held_out = int(missed.sum()), int(np.count_nonzero(rows.outputs[cut:] != UNKNOWN))
     fit = settle(refit(rows, early, random, monitor), random)
     plain = assess(recording, rows, export(fit), fit.tables.noise.flip, held_out)
-    if 2 * len(rows.known) < len(rows):
+    if len(rows.known) < max(len(rows) / 2, MIN_ROWS):
         return plain
     if plain.verdict == "insufficient" and 0 < plain.flip * len(rows) < MIN_MISSES:
         # State merging reads the next input too, and so may find a machine that misses nothing.

@@ -127,11 +127,11 @@ class Learner:
             later: list[Control] = []
             wide = found[0].task.table.bits.shape[1] > TABLE_TESTS  # then no table follows
             self.effort.left = EFFORT * (1 + wide)
-            starts = chain(first[:1], self._proposed(later), first[1:], _spanning(first))
+            starts = chain(first[:1], self._proposed(later), first[1:], _spanning(first[::-1]))
             found = self._search(starts, later)
         elif len(found[0].states) > UNROLLED:
             self.effort.left = GLANCE
-            found = self._search(_spanning(first), found)
+            found = self._search(_spanning(first[::-1]), found)
         yield ports, found[0]
 
     def _starts(self, ports: list[Port]) -> list[Control]:

@@ -159,7 +159,13 @@ def test_a_twin_is_found_behind_a_loop(random):
 
 def test_a_timestamp_is_refused_in_a_short_recording_too():
     with pytest.raises(InputError, match="timestamp"):
-        rnnfsm.learn(np.arange(500), np.arange(500) % 2)
+        rnnfsm.learn([f"12:{k // 60}:{k % 60}" for k in range(500)], np.arange(500) % 2)
+
+
+def test_a_log_of_a_few_events_is_refused_in_a_line():
+    for events, starts in (["a", "b", "a"], None), (["a", "b"] * 50, range(100)):
+        with pytest.raises(InputError, match="followed by another"):
+            rnnfsm.learn(None, events, starts=starts and list(starts))
 
 
 def test_the_prior_fills_in_a_regular_machine_and_not_a_random_one(random):
