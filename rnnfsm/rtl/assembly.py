@@ -39,15 +39,19 @@ def in_order(model: Control) -> Rows:
     """The labels, numbered breadth first from the reset's state.
 
     With no reset, the first is the state at rest: of those with the lowest outputs, the one that
-    is entered most.
+    most states lead to, and then the one that is entered most.
     """
     entries = np.bincount(model.labels[model.entered], minlength=len(model.states))
     outputs = [state.pairs[state.tree.action, 0] for state in model.states]
-    order = [model.reset.target if model.reset else int(np.lexsort((-entries, outputs))[0])]
+    targets = [
+        list(dict.fromkeys(int(state.pairs[leaf.action, 1]) for leaf in state.tree.leaves()))
+        for state in model.states
+    ]
+    sources = np.bincount(np.concatenate(targets), minlength=len(model.states))
+    rest = int(np.lexsort((-entries, -sources, outputs))[0])
+    order = [model.reset.target if model.reset else rest]
     for state in order:
-        own = model.states[state]
-        targets = (int(own.pairs[leaf.action, 1]) for leaf in own.tree.leaves())
-        order += [target for target in dict.fromkeys(targets) if target not in order]
+        order += [target for target in targets[state] if target not in order]
     others = (state for state in range(len(model.states)) if state not in order)
     order += [state for state in others if len(model.states[state].rows) > 1]  # not a mere start
     ranks = np.zeros(len(model.states), np.int64)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from rnnlab.monitor import SILENT
 from rnnlab.recording import Recording
 from tests.rnnfsm import devices
 
+ROOT = Path(__file__).parents[2]
 ROWS = 12_000
 WIDTHS = {"byte": 8, "word": 8}
 
@@ -269,3 +271,10 @@ def test_any_small_recording_gets_a_machine_that_can_be_written_and_no_false_ver
     found = learn_extended(rows, bool(seed % 2), 0, "cpu", SILENT)
     assert found.verdict in ("insufficient", "unexplained")
     assert read_json(rnnfsm.export_machine(found.machine)["json"]).states == found.machine.states
+
+
+def test_the_state_that_most_others_lead_to_is_called_idle(cli):
+    ports = "clock=clk", "inputs=press,key", "outputs=open,alarm"
+    run = cli("train", "experiment=fsm_learn", f"data={ROOT / 'examples/lock.vcd'}", *ports)
+    assert "after_key_A5" in (run.folder / "machine.svg").read_text()
+    assert "after_alarm" not in (run.folder / "machine.svg").read_text()
